@@ -1,0 +1,14 @@
+from .analysis.compare import compare as compare
+from .analysis.evaluate import evaluate as evaluate
+from .analysis.show import show as show
+from .core.cutout import Cutout as Cutout
+from .core.errors import RequestError as RequestError
+from .core.posterior import Posterior as Posterior
+from .io.arrays import Images as Images
+from .io.inspection import inspect as inspect
+from .survey import hsc as hsc
+from .survey.catalog import Catalog as Catalog
+from .survey.catalog import read_catalog as read_catalog
+from .survey.export import export as export
+from .survey.fit import fit as fit
+from .survey.predict import predict as predict

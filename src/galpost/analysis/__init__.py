@@ -1,0 +1,1 @@
+"""Checking, comparing and drawing results."""

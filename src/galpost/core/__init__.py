@@ -1,0 +1,1 @@
+"""Types and definitions that every other package shares."""

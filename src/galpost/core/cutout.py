@@ -1,0 +1,56 @@
+"""The pixels around one galaxy, with all that is needed to interpret them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cutout:
+    """One target in one or more aligned bands, the first of which is the reference band.
+
+    Files and the simulator both make cutouts. Planes are C-ordered in native byte order, and may be views
+    of a shared image: nothing writes to them. The sky need not have been subtracted.
+
+    Attributes:
+        image: Pixel values, float32, shape ``(bands, ny, nx)``. Arbitrary wherever `mask` is set.
+        mask: True for unusable pixels, same shape. Covers every non-finite value and non-positive sigma.
+        sigma: Standard deviation of each pixel, float32, same shape; None if there is no noise map.
+        psfs: One float32 image a band, at the image's sampling, summing to 1 and including the pixel
+            response, with its source near the middle; None if the PSF is unknown.
+        x: The target's column in `image`, counted from 0 at the first pixel's centre.
+        y: The target's row.
+        pixel_scale: Arcseconds a pixel.
+        zeropoint: Magnitude of a flux of 1 in the reference band; None if unknown.
+        object_id: Names the galaxy, and keys its random streams.
+        origin: The ``(x, y)`` of ``image[:, 0, 0]`` in the file that it was cut from.
+        sky_matrix: Arcseconds east and north (rows) for a step in x and y (columns) at the target;
+            None without a WCS.
+        wcs_cards: The WCS keywords of the file that it was cut from; None without a WCS.
+        stem: Names this row's own output files. Safe as a file name, and unlike every other row's.
+    """
+
+    image: np.ndarray
+    mask: np.ndarray
+    sigma: np.ndarray | None = None
+    psfs: tuple[np.ndarray, ...] | None = None
+    x: float
+    y: float
+    pixel_scale: float
+    zeropoint: float | None = None
+    object_id: str = ""
+    origin: tuple[int, int] = (0, 0)
+    sky_matrix: np.ndarray | None = None
+    wcs_cards: Mapping[str, Any] | None = None
+    stem: str = ""
+
+
+def window_slices(shape: tuple[int, ...], x: float, y: float, size: int) -> tuple[slice, slice]:
+    """Return the rows and columns of an image that lie in a square of side `size` around a position."""
+    left, bottom = round(x) - size // 2, round(y) - size // 2
+    return (
+        slice(max(bottom, 0), min(bottom + size, shape[-2])),
+        slice(max(left, 0), min(left + size, shape[-1])),
+    )

@@ -1,0 +1,13 @@
+"""The two ways in which work can go wrong."""
+
+
+class RequestError(ValueError):
+    """The request as a whole cannot be carried out. The message names the cause and the remedy."""
+
+
+class RowError(ValueError):
+    """One galaxy cannot be measured. Its row gets `flag` and this message, and the run goes on."""
+
+    def __init__(self, message: str, flag: str = "unreadable") -> None:
+        super().__init__(message)
+        self.flag = flag

@@ -1,0 +1,68 @@
+"""One galaxy's joint posterior."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import marginals
+from .errors import RequestError
+from .mixtures import Mixtures
+from .randomness import stream
+
+
+class Posterior:
+    """The joint posterior of one galaxy. Quantities are named as in the catalogue, and in its units."""
+
+    def __init__(self, mixture: Mixtures, object_id: str) -> None:
+        self.mixture = mixture
+        self.object_id = object_id
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The quantities that it covers."""
+        return tuple(quantity.name for quantity in self.mixture.quantities)
+
+    def samples(self, count: int = 1000, seed: int = 0) -> dict[str, np.ndarray]:
+        """Return joint draws by quantity: the ones that ``--samples`` writes with the same seed."""
+        return self.mixture.draw(0, count, stream(seed, self.object_id))
+
+    def median(self, name: str) -> float:
+        """Return the posterior median."""
+        return float(self._summary(name, 0.5)[0])
+
+    def interval(self, name: str, level: float = 0.6827) -> tuple[float, float]:
+        """Return the shortest interval that holds the probability `level`."""
+        if not 0 < level <= 0.9999:
+            raise RequestError(f"level is a probability up to 0.9999, such as 0.95, but got {level}.")
+        low, high = self._summary(name, level)[4:]
+        return float(low), float(high)
+
+    def density(self, name: str, values: ArrayLike) -> np.ndarray:
+        """Return the marginal probability density at `values`.
+
+        That of ``bt`` leaves out the point masses at 0 and 1, which are ``bt_p0`` and ``bt_p1``.
+        """
+        quantity, points = self.mixture.quantity(name), np.asarray(values, float)
+        weights, means, widths = (array[0] for array in self.mixture.marginal(name))
+        with np.errstate(all="ignore"):
+            stretch, possible = {
+                "linear": (1.0, np.isfinite(points)),
+                "log": (points, points > 0),
+                "logit": (points * (1 - points), (points > 0) & (points < 1)),
+                "fraction": (1.0, (points >= 0) & (points <= 1)),
+            }[quantity.transform]
+            latent = (
+                np.log(points / (1 - points)) if quantity.transform == "logit" else quantity.to_latent(points)
+            )
+            heights = weights / widths * np.exp(-0.5 * ((latent[..., None] - means) / widths) ** 2)
+            return np.where(possible, heights.sum(-1) / np.sqrt(2 * np.pi) / stretch, 0.0)
+
+    def _summary(self, name: str, level: float) -> np.ndarray:
+        return marginals.summarise(
+            self.mixture.quantity(name), *self.mixture.marginal(name), np.array([level])
+        )[0]
+
+    def __repr__(self) -> str:
+        parts = (
+            "{}={:.4g} [{:.4g}, {:.4g}]".format(n, self.median(n), *self.interval(n)) for n in self.names
+        )
+        return f"Posterior({self.object_id!r}: {', '.join(parts)})"

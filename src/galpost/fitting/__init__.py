@@ -1,0 +1,1 @@
+"""Light-profile fitting."""

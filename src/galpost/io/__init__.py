@@ -1,0 +1,1 @@
+"""Reading tables, images and PSFs, and writing catalogues."""

@@ -1,0 +1,1 @@
+"""The neural posterior estimator and its training."""

@@ -1,0 +1,1 @@
+"""Running a job over every galaxy of an input."""
