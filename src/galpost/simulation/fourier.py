@@ -1,0 +1,104 @@
+"""Images from Fourier transforms, by quadrature on unevenly spaced wavenumbers.
+
+An FFT's even grid makes the image periodic, so a bulge's wings wrap around into the stamp. Here the
+wavenumbers crowd together near zero, where the wings live, which moves the copies far away at the cost of
+a few more nodes. The sum is then two matrix products, which evaluate only the pixels that are wanted.
+
+A spectrum is a complex64 array of shape ``(2, nodes, nodes)``: the transform at ``(kx, +ky)`` and at
+``(kx, -ky)``, indexed ``[sign, ky, kx]``. The other half of the plane follows, since images are real.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from ..core.jit import kernel
+
+_CROWDING_NODES = 8.0  # the price of the crowding, in nodes
+_CROWDING = 0.98  # the spacing at zero is 1 - _CROWDING of that far out
+_LADDER = 1.15  # few distinct grids keep the caches small
+
+
+class Grid:
+    """Wavenumbers up to the pixels' Nyquist limit.
+
+    Sharp structure repeats every `period` pixels, and smooth wings some fifty times further out.
+    """
+
+    def __init__(self, period: float) -> None:
+        count = math.ceil(period / 2 + _CROWDING_NODES)
+        steps = np.arange(count + 1.0) / _CROWDING_NODES
+        unit = np.pi / (steps[-1] - _CROWDING * np.tanh(steps[-1]))
+        middles = (steps[:-1] + steps[1:]) / 2
+        self.wavenumbers = (unit * (middles - _CROWDING * np.tanh(middles))).astype(np.float32)
+        self._weights = unit * (1 - _CROWDING / np.cosh(middles) ** 2) / _CROWDING_NODES
+        self._bases: dict[int, np.ndarray] = {}
+
+    def blank(self) -> np.ndarray:
+        """Return a spectrum of no light."""
+        return np.zeros((2, len(self.wavenumbers), len(self.wavenumbers)), np.complex64)
+
+    def basis(self, pixels: int) -> np.ndarray:
+        """Return the weighted cosines and sines at pixels 0 onwards, shape ``(pixels, 2 * nodes)``."""
+        size = 1 << (pixels - 1).bit_length()
+        if size not in self._bases:
+            phase = np.outer(np.arange(size), self.wavenumbers.astype(float))
+            waves = np.hstack([np.cos(phase) * self._weights, np.sin(phase) * self._weights])
+            self._bases[size] = (waves / (np.pi * np.sqrt(2))).astype(np.float32)
+        return self._bases[size][:pixels]
+
+    def spectrum_of(self, image: np.ndarray, x: float, y: float) -> np.ndarray:
+        """Return the transform of an image whose first pixel is placed at ``(x, y)``."""
+        along_x = waves(self.wavenumbers, x + np.arange(image.shape[1], dtype=float))
+        along_y = waves(self.wavenumbers, y + np.arange(image.shape[0], dtype=float))
+        rows = (image.astype(np.float32) @ along_x.view(np.float32)).view(np.complex64)
+        return np.stack([along_y.T @ rows, along_y.conj().T @ rows])
+
+    def psf_spectrum(self, psf: np.ndarray) -> np.ndarray:
+        """Return the transform of a PSF image, with the middle of the array as its origin."""
+        return self.spectrum_of(psf, -(psf.shape[1] - 1) / 2, -(psf.shape[0] - 1) / 2)
+
+    def draw(self, spectrum: np.ndarray, psf_spectrum: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+        """Return the float32 image of some light seen through a PSF."""
+        return synthesise(spectrum, psf_spectrum, self.basis(shape[0]), self.basis(shape[1]))
+
+
+def grid_for(period: float) -> Grid:
+    """Return a shared grid on which sharp structure repeats no sooner than every `period` pixels."""
+    return _grid_on_rung(math.ceil(math.log(max(period, 16)) / math.log(_LADDER)))
+
+
+@lru_cache(maxsize=64)
+def _grid_on_rung(rung: int) -> Grid:
+    return Grid(_LADDER**rung)
+
+
+@kernel
+def waves(wavenumbers: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Return ``exp(-i k x)``, shape ``(positions, wavenumbers)``."""
+    result = np.empty((len(positions), len(wavenumbers)), np.complex64)
+    for row in range(len(positions)):
+        for node in range(len(wavenumbers)):
+            phase = np.float32(positions[row] * wavenumbers[node])
+            result[row, node] = complex(math.cos(phase), -math.sin(phase))
+    return result
+
+
+@kernel
+def synthesise(
+    spectrum: np.ndarray, psf_spectrum: np.ndarray, row_basis: np.ndarray, column_basis: np.ndarray
+) -> np.ndarray:
+    """Multiply two spectra and sum the product's waves at the pixels of two `Grid.basis` matrices."""
+    count = spectrum.shape[1]
+    amplitudes = np.empty((2 * count, 2 * count), np.float32)
+    for row in range(count):
+        cosines, sines = amplitudes[row], amplitudes[count + row]
+        for node in range(count):
+            up = spectrum[0, row, node] * psf_spectrum[0, row, node]
+            down = spectrum[1, row, node] * psf_spectrum[1, row, node]
+            cosines[node] = up.real + down.real
+            cosines[count + node] = -up.imag - down.imag
+            sines[node] = down.imag - up.imag
+            sines[count + node] = down.real - up.real
+    return np.dot(np.dot(row_basis, amplitudes), column_basis.T)

@@ -1,0 +1,85 @@
+"""The round Sérsic profile of unit flux and half-light radius: its Fourier transform and growth curve."""
+
+import math
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.jit import kernel
+
+INDEX_RANGE = (0.3, 8.0)
+_INDEX_STEP = 0.06
+_FIRST_LOG_INDEX = math.log(INDEX_RANGE[0]) - _INDEX_STEP
+_INDEX_COUNT = math.ceil(math.log(INDEX_RANGE[1] / INDEX_RANGE[0]) / _INDEX_STEP) + 4
+
+# A curve is tabulated at the float32 numbers whose low bits are zero, 32 to an octave. The bits of an
+# argument then give its node and the fraction to the next one, with no logarithm.
+_FRACTION_BITS = 18
+_SMALLEST, _LARGEST = np.float32(2.0**-28), np.float32(2.0**26)
+_FIRST_NODE = int(_SMALLEST.view(np.int32)) >> _FRACTION_BITS
+_NODE_COUNT = (int(_LARGEST.view(np.int32)) >> _FRACTION_BITS) - _FIRST_NODE + 2
+
+
+class SersicTables(NamedTuple):
+    """Curves for a ladder of Sérsic indices, each of shape ``(indices, nodes)``.
+
+    Attributes:
+        transform: The Fourier transform against the squared wavenumber.
+        growth: The share of the light inside a circle against its squared radius.
+    """
+
+    transform: np.ndarray
+    growth: np.ndarray
+
+
+def nodes() -> np.ndarray:
+    """Return the arguments at which every curve is tabulated."""
+    return ((np.arange(_NODE_COUNT, dtype=np.int32) + _FIRST_NODE) << _FRACTION_BITS).view(np.float32)
+
+
+@cache
+def tables() -> SersicTables:
+    """Compute the tables, the transform by a fast Hankel transform."""
+    from scipy import fft, special
+
+    index = np.exp(_FIRST_LOG_INDEX + _INDEX_STEP * np.arange(_INDEX_COUNT))[:, None]
+    steepness = special.gammaincinv(2 * index, 0.5)
+    log_radius, step = np.linspace(-26, 26, 8192, retstep=True)
+    log_peak = 2 * index * np.log(steepness) - np.log(index) - special.gammaln(2 * index)
+    ring_light = np.exp(log_peak + log_radius - steepness * np.exp(log_radius / index))
+    transforms = fft.fht(ring_light, step, mu=0) / np.exp(log_radius)
+    log_nodes = np.log(nodes().astype(float)) / 2
+    transform = np.array([np.interp(log_nodes, log_radius, curve) for curve in transforms])
+    growth = special.gammainc(2 * index, steepness * np.exp(log_nodes / index))
+    return SersicTables(transform.astype(np.float32), growth.astype(np.float32))
+
+
+@kernel
+def curve_for(table: np.ndarray, index: float) -> np.ndarray:
+    """Interpolate a table to one Sérsic index within `INDEX_RANGE`, cubically in its logarithm."""
+    position = (math.log(index) - _FIRST_LOG_INDEX) / _INDEX_STEP
+    row = min(max(int(position), 1), _INDEX_COUNT - 3)
+    t = position - row
+    before, after = np.float32(-t * (t - 1) * (t - 2) / 6), np.float32((t + 1) * t * (t - 1) / 6)
+    low, high = np.float32((t + 1) * (t - 1) * (t - 2) / 2), np.float32(-(t + 1) * t * (t - 2) / 2)
+    curve = np.empty(_NODE_COUNT, np.float32)
+    for node in range(_NODE_COUNT):
+        inner = low * table[row, node] + high * table[row + 1, node]
+        curve[node] = inner + before * table[row - 1, node] + after * table[row + 2, node]
+    return curve
+
+
+@kernel
+def locate(argument: float | np.float32) -> tuple[np.uint32, np.float32]:
+    """Return the node below an argument, and the fraction of the way to the next."""
+    bits = np.float32(min(max(np.float32(argument), _SMALLEST), _LARGEST)).view(np.int32)
+    fraction = np.float32(bits & ((1 << _FRACTION_BITS) - 1)) * np.float32(2.0**-_FRACTION_BITS)
+    return np.uint32((bits >> _FRACTION_BITS) - _FIRST_NODE), fraction
+
+
+@kernel
+def look_up(curve: np.ndarray, argument: float | np.float32) -> np.float32:
+    """Evaluate a curve at a squared wavenumber or squared radius."""
+    node, fraction = locate(argument)
+    return curve[node] + fraction * (curve[node + np.uint32(1)] - curve[node])
