@@ -1,0 +1,30 @@
+"""Options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+Command = Callable[..., None]
+
+
+def with_options(*groups: Callable[..., dict[str, Any]]) -> Callable[[Command], Command]:
+    """Give a command the parameters of each group, and pass on what the groups return as its ``**options``."""
+
+    def decorate(command: Command) -> Command:
+        own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
+        shared = {group: inspect.signature(group).parameters for group in groups}
+
+        @functools.wraps(command)
+        def wrapper(**given: Any) -> None:
+            for group, names in shared.items():
+                given |= group(**{name: given.pop(name) for name in names})
+            command(**given)
+
+        parameters = [*own, *(p for group in shared.values() for p in group.values())]
+        wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
+        keywords = [p.replace(kind=p.KEYWORD_ONLY) for p in parameters]
+        wrapper.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+        return wrapper
+
+    return decorate

@@ -1,0 +1,36 @@
+"""Writing files so that they appear whole or not at all."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..core.errors import RequestError
+
+
+def check_destination(path: Path, overwrite: bool) -> None:
+    """Refuse, before any work is done, an output that exists already. Makes the folder that will hold it."""
+    if path.is_dir():
+        raise RequestError(f"{path} is a folder. Give the name of a file to write.")
+    if path.exists() and not overwrite:
+        raise RequestError(f"{path} exists. Choose another name, or pass --overwrite to replace it.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RequestError(
+            f"Cannot make the folder {path.parent}: {error.strerror}. Choose another."
+        ) from error
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a temporary name with the same extension, which becomes `path` if the block succeeds."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
