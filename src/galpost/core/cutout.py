@@ -20,6 +20,7 @@ class Cutout:
         sigma: Standard deviation of each pixel, float32, same shape; None if there is no noise map.
         psfs: One float32 image a band, at the image's sampling, summing to 1 and including the pixel
             response, with its source near the middle; None if the PSF is unknown.
+        psf_from_fwhm: Whether the PSFs are stand-ins made from a width, so that their shape is a guess.
         x: The target's column in `image`, counted from 0 at the first pixel's centre.
         y: The target's row.
         pixel_scale: Arcseconds a pixel.
@@ -36,6 +37,7 @@ class Cutout:
     mask: np.ndarray
     sigma: np.ndarray | None = None
     psfs: tuple[np.ndarray, ...] | None = None
+    psf_from_fwhm: bool = False
     x: float
     y: float
     pixel_scale: float
