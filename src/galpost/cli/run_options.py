@@ -21,4 +21,16 @@ def run_options(overwrite: Overwrite = False) -> dict[str, Any]:
 
 def report(catalog: "Catalog", output: Path) -> None:
     """Say what was written, and exit with status 1 if no row was measured."""
-    typer.echo(f"Wrote {len(catalog)} rows to {output}", err=True)
+    errors = catalog.errors()
+    first = next(errors, None)
+    failed = sum(1 for _ in errors) + (first is not None)
+    typer.echo(f"Wrote {len(catalog):,} rows to {output}; {len(catalog) - failed:,} were measured.", err=True)
+    flags = catalog.flag_counts()
+    if flags:
+        typer.echo("Flags: " + ", ".join(f"{name} {count:,}" for name, count in flags.items()), err=True)
+    if "no_zeropoint" in flags:
+        typer.echo("mag is empty where there is no zero point. Give one with --zeropoint.", err=True)
+    if first is not None:
+        typer.echo("First error, for {!r}: {}".format(*first), err=True)
+    if failed == len(catalog):
+        raise typer.Exit(1)

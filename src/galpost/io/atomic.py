@@ -1,6 +1,7 @@
 """Writing files so that they appear whole or not at all."""
 
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,16 +18,20 @@ def check_destination(path: Path, overwrite: bool) -> None:
         raise RequestError(f"{path} exists. Choose another name, or pass --overwrite to replace it.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
     except OSError as error:
         raise RequestError(
-            f"Cannot make the folder {path.parent}: {error.strerror}. Choose another."
+            f"Cannot write in the folder {path.parent}: {error.strerror}. Choose another."
         ) from error
 
 
 @contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a temporary name with the same extension, which becomes `path` if the block succeeds."""
-    temporary = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
+def atomic_path(path: Path, scratch: Path | None = None) -> Iterator[Path]:
+    """Yield a temporary name with the same extension, which becomes `path` if the block succeeds.
+
+    It lies beside `path`, or in the folder `scratch`, which must be on the same disk.
+    """
+    temporary = (scratch or path.parent) / f".{uuid.uuid4().hex}.partial{path.suffix}"
     try:
         yield temporary
         with temporary.open("rb+") as file:

@@ -1,14 +1,18 @@
 """Mapping a job over the rows of an input."""
 
-from collections.abc import Sequence
-from typing import Protocol, Unpack
+from importlib.metadata import version
+from pathlib import Path
+from typing import Unpack
 
 import pyarrow as pa
-import pyarrow.parquet
 
-from ..core.cutout import Cutout
+from ..core.errors import RequestError
 from ..io.options import InputOptions, PathName
 from ..io.targets import Source, open_targets
+from ..io.writers import check_output, write_table
+from ..io.writers.rows import Rows, provenance_of, with_provenance
+from .catalog import FORMAT_VERSION
+from .jobs import Job, Task
 
 
 class Options(InputOptions, total=False):
@@ -17,34 +21,19 @@ class Options(InputOptions, total=False):
     overwrite: bool
 
 
-class Job(Protocol):
-    """Picklable work on cutouts, which gives one row for each."""
-
-    @property
-    def schema(self) -> pa.Schema:
-        """The result's columns, with a text ``flags`` among them, and its metadata."""
-
-    @property
-    def window(self) -> int:
-        """The side of the largest square of pixels that it needs."""
-
-    @property
-    def batch_size(self) -> int:
-        """The most cutouts to give it at once."""
-
-    def __call__(self, cutouts: Sequence[Cutout]) -> pa.RecordBatch:
-        """Process a batch. Raises `RowError` if it holds a hopeless cutout."""
-
-
-def run(job: Job, source: Source, output: PathName | None, **options: Unpack[Options]) -> pa.Table:
+def run(job: Job, source: Source, output: PathName | None, **options: Unpack[Options]) -> Rows:
     """Return a row for each of the input's, in order, and write them to `output` if one is given."""
-    targets = open_targets(source, options)
-    results = []
-    for batch in targets.batches(job.batch_size):
-        results.append(job([targets.reader.read(row, job.window) for row in batch.to_pylist()]))
-    table = pa.Table.from_batches(results, job.schema)
-    for index, field in enumerate(targets.schema):
-        table = table.add_column(index, field, targets.table[field.name])
+    overwrite = options.pop("overwrite", False)
+    about = provenance_of(job.schema)
     if output is not None:
-        pyarrow.parquet.write_table(table, output)
-    return table
+        if about.get("samples") and Path(output).suffix.lower() == ".csv":
+            raise RequestError("CSV cannot hold the draws of --samples. Write .parquet, .fits or .ecsv.")
+        check_output(Path(output), overwrite)
+    targets = open_targets(source, options)
+    task = Task(job, targets.reader, targets.schema)
+    about = {"format_version": FORMAT_VERSION, "galpost_version": version("galpost"), **about}
+    batches = [task(batch) for batch in targets.batches(16 * job.batch_size)]
+    rows = Rows.of(pa.Table.from_batches(batches, with_provenance(task.schema, about)))
+    if output is not None:
+        write_table(rows, output, overwrite)
+    return rows

@@ -1,0 +1,135 @@
+import csv
+import json
+
+import numpy as np
+import pyarrow.parquet
+import pytest
+import typer
+from astropy.table import Table
+
+from galpost import Catalog, RequestError, read_catalog
+from galpost.cli.run_options import report
+from galpost.survey.measure import MeasureJob
+from galpost.survey.runner import run
+from survey.toys import ToyEstimator, make_input
+
+IDS = ["45849776612206843", "007", "hopeless", "=1+1", "bug", "lost", "<b>é\\n</b>"]
+FAILED = [2, 4, 5]
+
+
+def measure(source, output=None, samples=0, **options):
+    return Catalog(run(MeasureJob(ToyEstimator(), samples), source, output, **options))
+
+
+@pytest.fixture
+def source(tmp_path):
+    files = ["gone.fits" if name == "lost" else "image0.fits" for name in IDS]
+    extra = {"MAG": np.arange(7.0) + 0.5, "input_MAG": list("abcdefg"), "big": [2**60 + 1, None, *range(5)]}
+    return make_input(tmp_path, IDS, file_name=files, **extra)
+
+
+def test_bad_rows_are_flagged_and_the_rest_measured(source):
+    catalog = measure(source, samples=3)
+    expected = np.arange(1.0, 8)
+    expected[FAILED] = np.nan
+    np.testing.assert_allclose(catalog["flux"], expected, rtol=1e-3)
+    assert list(catalog["flags"]) == ["faint", "", "no_source", "", "failed", "unreadable", ""]
+    errors = dict(catalog.errors())
+    assert errors["hopeless"] == "nothing here"
+    assert errors["bug"] == "ZeroDivisionError: first line second line"
+    assert "gone.fits" in errors["lost"]
+    assert np.isnan(catalog["flux_samples"]).all(axis=1).tolist() == np.isnan(expected).tolist()
+    assert catalog.flag_counts() == {"faint": 1, "no_source": 1, "failed": 1, "unreadable": 1}
+
+
+def test_clashing_columns_are_kept(source):
+    catalog = measure(source)
+    assert list(catalog["input_input_MAG"]) == list(np.arange(7) + 0.5)
+    assert list(catalog["input_MAG"]) == list("abcdefg")
+    assert catalog["mag"][0] == pytest.approx(27, abs=1e-3)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "fits", "ecsv", "csv"])
+def test_every_format_reads_back(source, suffix):
+    path = source.with_name(f"out.{suffix}")
+    made = measure(source, path, samples=0 if suffix == "csv" else 5)
+    found = read_catalog(path)
+    assert list(found["object_id"]) == IDS
+    assert found.to_arrow(["big"])[0].to_pylist()[:2] == [2**60 + 1, None]
+    assert found.to_pandas()["big"][0] == found.to_astropy()["big"][0] == 2**60 + 1
+    for name in ("flags", "error", "flux_lo68", "morphology"):
+        np.testing.assert_array_equal(found[name], made[name])
+    if suffix == "csv":
+        with pytest.raises(RequestError, match="no posteriors"):
+            found.posterior("007")
+        return
+    assert found.provenance == made.provenance
+    assert found.to_astropy()["re_arcsec"].unit == "arcsec"
+    assert found.posterior("007").median("flux") == made["flux"][1]
+    draws = found.posterior(45849776612206843).samples(5)["bt"]
+    np.testing.assert_allclose(draws, found["bt_samples"][0], rtol=1e-6)
+    np.testing.assert_array_equal(found.posteriors().summaries()["mag_hi95"], made["mag_hi95"])
+
+
+@pytest.mark.parametrize("suffix", ["fits", "ecsv"])
+def test_astropy_reads_our_files(source, suffix):
+    made = measure(source, source.with_name(f"out.{suffix}"), samples=5)
+    table = Table.read(source.with_name(f"out.{suffix}"))
+    assert list(table["object_id"][:2]) == IDS[:2]
+    assert table["big"][0] == 2**60 + 1
+    assert table["big"].mask[1]
+    assert table["re_arcsec_hi68"].unit == "arcsec"
+    np.testing.assert_array_equal(table["flux_samples"][1], made["flux_samples"][1])
+
+
+def test_no_cell_is_a_formula(tmp_path):
+    risky = ["=A1", "+A1", "-2+3", "@SUM(1)", " =1", "\t1", "'=1", "-d1"]
+    harmless = ["-00:12:34.5", "+2.5e-3", "a=b", "'quoted"]
+    Catalog(pyarrow.table({"=name": risky + harmless})).write(tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open() as file:
+        assert [row[0] for row in csv.reader(file)] == ["'=name", *(f"'{cell}" for cell in risky), *harmless]
+
+
+def test_bad_requests_are_refused_before_any_work(source):
+    existing = source.with_name("old.parquet")
+    existing.write_text("precious")
+    for output, samples, message in [
+        ("old.parquet", 0, "overwrite"),
+        ("a.txt", 0, "format"),
+        ("a.csv", 9, "CSV"),
+    ]:
+        with pytest.raises(RequestError, match=message):
+            measure(source.with_name("absent.csv"), source.with_name(output), samples)
+    assert existing.read_text() == "precious"
+    with pytest.raises(RequestError, match="Cannot read"):
+        read_catalog(existing)
+    measure(source, existing, overwrite=True)
+    assert len(read_catalog(existing)) == len(IDS)
+
+
+def test_newer_format_is_refused(source):
+    table = measure(source).table.replace_schema_metadata({"galpost": json.dumps({"format_version": 2})})
+    pyarrow.parquet.write_table(table, source.with_name("new.parquet"))
+    with pytest.raises(RequestError, match="Upgrade"):
+        read_catalog(source.with_name("new.parquet"))
+
+
+def test_posterior_names_what_is_wrong(tmp_path):
+    catalog = measure(make_input(tmp_path, ["a", "a", "hopeless"]))
+    for name, message in [("a", "2 rows"), ("b", "no object_id"), ("hopeless", "nothing here")]:
+        with pytest.raises(RequestError, match=message):
+            catalog.posterior(name)
+
+
+def test_notebook_page_escapes_text(source):
+    page = measure(source)._repr_html_()
+    assert "&lt;b&gt;" in page
+    assert "<b>" not in page
+
+
+def test_exit_status_is_one_only_if_nothing_was_measured(source, tmp_path, capsys):
+    report(measure(source), source)
+    assert "4 were measured" in capsys.readouterr().err
+    with pytest.raises(typer.Exit) as stop:
+        report(measure(make_input(tmp_path, ["hopeless"])), source)
+    assert stop.value.exit_code == 1
