@@ -1,0 +1,72 @@
+"""Where true values fall within posteriors. For honest posteriors, these ranks are uniform on (0, 1)."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..core.marginals import FRACTION_BINS
+from ..core.mixtures import Mixtures
+from ..core.quantities import Quantity, reported
+from .selection import Selection
+
+END_WIDTH = 0.5 / FRACTION_BINS
+"""A fraction this close to 0 or 1 counts as being there, as in the catalogue's binning."""
+
+
+def marginal_ranks(result: Selection, truths: Mapping[Quantity, np.ndarray]) -> dict[Quantity, np.ndarray]:
+    """Return the posterior probability below each truth, from samples or else from the stored posterior.
+
+    A truth on a point mass gets a random place within it. Quantities with neither source are left out.
+    """
+    ranks = {
+        quantity: _among_samples(result, quantity, truth)
+        for quantity, truth in truths.items()
+        if result.has_lists(f"{quantity.name}_samples")
+    }
+    stored = {quantity.name for quantity in reported(result.axes)}
+    exact = {q: np.full(len(result), np.nan) for q in truths if q not in ranks and q.name in stored}
+    if exact:
+        shares = tie_breakers(len(result))
+        for rows, posteriors in result.posteriors():
+            for quantity, values in exact.items():
+                values[rows] = _within_mixtures(posteriors, quantity, truths[quantity][rows], shares[rows])
+    return ranks | exact
+
+
+def tie_breakers(count: int) -> np.ndarray:
+    """Return uniform numbers that are the same in every run."""
+    return np.random.default_rng(0).random(count)
+
+
+def _among_samples(result: Selection, quantity: Quantity, truth: np.ndarray) -> np.ndarray:
+    start, span = np.full((2, len(result)), np.nan)
+    for rows, draws in result.lists(f"{quantity.name}_samples"):
+        usable = np.isfinite(draws).all(axis=1) & np.isfinite(truth[rows])
+        rows, draws, true = rows[usable], draws[usable], truth[rows[usable], None]
+        if quantity.transform == "fraction":
+            draws, true = _snapped(draws), _snapped(true)
+        places = draws.shape[1] + 1
+        start[rows] = np.count_nonzero(draws < true, axis=1) / places
+        span[rows] = (np.count_nonzero(draws == true, axis=1) + 1) / places
+    ranked = np.isfinite(start)
+    start[ranked] += span[ranked] * tie_breakers(int(ranked.sum()))
+    return start
+
+
+def _within_mixtures(
+    posteriors: Mixtures, quantity: Quantity, truth: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
+    if quantity.transform != "fraction":
+        return posteriors.probability_below(quantity.name, truth)
+    below = posteriors.probability_below(quantity.name, np.clip(truth, END_WIDTH, 1 - END_WIDTH))
+    return spread_over_ends(below, truth, shares)
+
+
+def spread_over_ends(below: np.ndarray, fraction: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Turn probabilities below a fraction clipped to `END_WIDTH` from its ends into uniform ranks."""
+    ends = [fraction < END_WIDTH, fraction > 1 - END_WIDTH]
+    return np.select(ends, [shares * below, below + shares * (1 - below)], below)
+
+
+def _snapped(fraction: np.ndarray) -> np.ndarray:
+    return np.select([fraction < END_WIDTH, fraction > 1 - END_WIDTH], [0, 1], fraction)

@@ -1,0 +1,95 @@
+"""Accuracy and coverage as plain numbers."""
+
+import math
+
+import numpy as np
+
+from ..core.quantities import LEVELS, MAG
+from .matching import match_rows
+from .outcomes import Outcome, outcomes
+from .selection import Selection, TableLike, select_all
+
+Scores = dict[str, dict[str, float]]
+
+
+def score(result: TableLike, truth: TableLike) -> Scores:
+    """Return the accuracy and coverage of each quantity in both tables, joined on ``object_id``.
+
+    Every true value counts, flagged or not: one without a result is an infinite error, and is not covered.
+    Each table is a file's name, a `Catalog`, a dict of arrays, or a table of PyArrow, pandas or Astropy.
+
+    Returns:
+        For each quantity, these numbers. Coverage is in percent, and absent where the result cannot give it.
+
+        - ``count``, ``missing``: true values, and how many of them have no result.
+        - ``err68``, ``bias``: the 68.27th percentile of the absolute error, and the median error. For radii,
+          flux and Sérsic index, the error is the natural logarithm of measured over true.
+        - ``mean``, ``median``, ``std``: of measured minus true in the column's units, over measured rows.
+        - ``interval_cover68``, ``95``, ``99``: truths inside the interval columns.
+        - ``rank_cover68``, ``95``, ``99``: truths in the central part of the samples or stored posterior.
+        - ``cover68``, ``95``, ``99``: by rank if the result has samples or no intervals, else by interval.
+        - ``worst68``: the ``cover68`` furthest from nominal among thirds of the sample in measured magnitude.
+    """
+    results, truths = select_all(result, "the result"), select_all(truth, "the truth")
+    results = results.aligned(match_rows(truths, results, "id"))
+    return scores_of(outcomes(results, truths), results)
+
+
+def scores_of(by_quantity: dict[str, Outcome], result: Selection) -> Scores:
+    """Return what `score` does, from outcomes and the rows that they were made of."""
+    by_brightness = np.argsort(result[MAG.name]) if MAG.name in result else None
+    return {
+        name: accuracy(outcome) | _coverage(outcome, by_brightness) for name, outcome in by_quantity.items()
+    }
+
+
+def accuracy(outcome: Outcome) -> dict[str, float]:
+    """Return the numbers of `score` that do not concern the uncertainties."""
+    measured = outcome.measured
+    numbers = {
+        "count": int(outcome.known.sum()),
+        "missing": int((outcome.known & ~measured).sum()),
+        "err68": err68(outcome.error[outcome.known]),
+    }
+    if not measured.any():
+        return numbers | dict.fromkeys(("bias", "mean", "median", "std"), math.nan)
+    residual = outcome.found[measured] - outcome.true[measured]
+    return numbers | {
+        "bias": float(np.median(outcome.error[measured])),
+        "mean": float(residual.mean()),
+        "median": float(np.median(residual)),
+        "std": float(residual.std()),
+    }
+
+
+def err68(errors: np.ndarray) -> float:
+    """Return the size that 68.27% of errors stay within, with NaN counting as infinite."""
+    if not len(errors):
+        return math.nan
+    return float(
+        np.quantile(np.where(np.isnan(errors), np.inf, np.abs(errors)), LEVELS["68"], method="higher")
+    )
+
+
+def percent(hits: np.ndarray) -> float:
+    """Return the percentage of true values; NaN if there are none of either kind."""
+    return 100 * float(hits.mean()) if len(hits) else math.nan
+
+
+def sampling_error(share: float, count: int) -> float:
+    """Return the binomial standard deviation, in percentage points, of a share among `count` rows."""
+    return 100 * math.sqrt(share * (1 - share) / count) if count else math.nan
+
+
+def _coverage(outcome: Outcome, by_brightness: np.ndarray | None) -> dict[str, float]:
+    headline = outcome.rank_hits if outcome.sampled else outcome.interval_hits or outcome.rank_hits
+    kinds = {"cover": headline, "interval_cover": outcome.interval_hits, "rank_cover": outcome.rank_hits}
+    numbers = {
+        kind + key: percent(inside[outcome.known])
+        for kind, hits in kinds.items()
+        for key, inside in hits.items()
+    }
+    if "68" in headline and by_brightness is not None and outcome.known.sum() >= 3:
+        thirds = np.array_split(headline["68"][by_brightness[outcome.known[by_brightness]]], 3)
+        numbers["worst68"] = max(map(percent, thirds), key=lambda cover: abs(cover - 100 * LEVELS["68"]))
+    return numbers

@@ -1,0 +1,111 @@
+"""The look that every figure shares. Nothing here touches pyplot or Matplotlib's global settings for good."""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from ..core.errors import RequestError
+from ..io.atomic import atomic_path, check_destination
+from ..io.options import PathName
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+"""Okabe and Ito's palette, which colour-blind readers can tell apart."""
+GUIDE: dict[str, Any] = {"color": "0.15", "linestyle": "--", "linewidth": 0.8}
+"""For a line that marks the ideal."""
+FIGURE_SUFFIXES = (".png", ".pdf")
+
+_SETTINGS: dict[Any, Any] = {
+    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.linewidth": 0.7,
+    "axes.titlesize": "medium",
+    "axes.formatter.useoffset": False,
+    "font.size": 9,
+    "image.origin": "lower",
+    "image.interpolation": "nearest",
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4,
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "savefig.dpi": 200,
+    "text.usetex": False,
+    "xtick.direction": "in",
+    "ytick.direction": "in",
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
+}
+_LABELS = {
+    "bt": "B/T",
+    "re_arcsec": "$R_e$ (arcsec)",
+    "re_major_arcsec": "Semi-major $R_e$ (arcsec)",
+    "axis_ratio": "Axis ratio",
+    "flux": "Flux",
+    "mag": "Magnitude",
+    "sersic_n": "Sérsic index",
+}
+
+
+def styled(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Decorate a function that makes figures, so that it runs with the shared settings."""
+
+    @functools.wraps(draw)
+    def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with matplotlib.rc_context(_SETTINGS):
+            return draw(*args, **kwargs)
+
+    return wrapper
+
+
+def panels(
+    rows: int, columns: int, width: float = 2.6, height: float = 2.3, **options: Any
+) -> tuple[Figure, np.ndarray]:
+    """Return a figure and its ``(rows, columns)`` axes, each given `width` by `height` inches."""
+    figure = Figure(figsize=(columns * width + 0.4, rows * height + 0.3), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def plain(text: str) -> str:
+    """Return a user's text such that Matplotlib draws it as it stands, and no longer than fits a label."""
+    line = "".join(character if character.isprintable() else " " for character in text)
+    return (line if len(line) <= 40 else f"{line[:19]}…{line[-20:]}").replace("$", r"\$")
+
+
+def label(name: str) -> str:
+    """Return the axis label for a catalogue column."""
+    return _LABELS.get(name) or plain(name)
+
+
+def colour(index: int) -> str:
+    """Return the colour of one of several results."""
+    return COLOURS[index % len(COLOURS)]
+
+
+def add_legend(figure: Figure, names: Sequence[str]) -> None:
+    """Say above the panels which colour is which result, if there are several."""
+    if len(names) > 1:
+        lines = [Line2D([], [], color=colour(index)) for index in range(len(names))]
+        figure.legend(lines, list(map(plain, names)), loc="outside upper center", ncols=min(len(names), 3))
+
+
+def check_figure_path(path: PathName, overwrite: bool) -> None:
+    """Refuse, before any work is done, a name that `save` cannot write."""
+    if Path(path).suffix.lower() not in FIGURE_SUFFIXES:
+        raise RequestError(f"Cannot write a figure as {path}. End the name with .png or .pdf.")
+    check_destination(Path(path), overwrite)
+
+
+@styled
+def save(figure: Figure, path: PathName, overwrite: bool = False) -> None:
+    """Write a figure atomically, as PNG or PDF according to its name."""
+    check_figure_path(path, overwrite)
+    with atomic_path(Path(path)) as temporary:
+        figure.savefig(temporary)
