@@ -101,7 +101,7 @@ class Task:
         return self._joined(inputs, self._failures([error] * len(inputs)))
 
     def _joined(self, inputs: pa.RecordBatch, results: pa.RecordBatch) -> pa.RecordBatch:
-        return pa.record_batch([*inputs.columns, *results.columns], self.schema)
+        return pa.record_batch([*inputs.select(self.input_schema.names).columns, *results.columns], self.schema)
 
     def _batch(self, rows: list[Row]) -> pa.RecordBatch:
         cutouts, errors = {}, {}

@@ -1,0 +1,117 @@
+"""One band of one image, with its noise, mask and calibration, read by section."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..core.errors import RowError
+from .layouts import Layer
+from .wcs import Wcs, matrix_scale, read_wcs, stated_scale
+from .zeropoints import read_zeropoint
+
+Pixels = tuple[np.ndarray, np.ndarray, np.ndarray | None]
+
+_LARGEST = 1e29  # Source Extractor and SWarp write 1e30 where there is no value
+
+
+@dataclass(eq=False)
+class Frame:
+    """An image of any size, of which only the sections asked for are loaded.
+
+    Attributes:
+        image: The pixels.
+        noise: The noise map's kind (variance, sigma, invvar or weight) and its pixels, if there is one.
+        mask: The mask, if there is one.
+        bad_bits: The mask's bit values that mean a bad pixel, summed; None if all but zero do.
+        psf: The PSF that the image's own file holds, if any.
+    """
+
+    image: Layer
+    noise: tuple[str, Layer] | None = None
+    mask: Layer | None = None
+    bad_bits: int | None = None
+    psf: Layer | None = None
+
+    def __post_init__(self) -> None:
+        self.shape = self.image.shape
+        for layer in (self.noise[1] if self.noise else None, self.mask):
+            if layer is not None and layer.shape != self.shape:
+                raise RowError(
+                    f"{layer.name} has the shape {layer.shape}, but {self.image.name} has {self.shape}."
+                )
+
+    @cached_property
+    def wcs(self) -> Wcs | None:
+        """The celestial coordinate system."""
+        plane = self.image.plane
+        inherits = plane.primary.get("NAXIS") == 0 and "CTYPE1" not in plane.header
+        return read_wcs(plane.primary if inherits else plane.header, plane.name)
+
+    @cached_property
+    def pixel_scale(self) -> tuple[float, str] | None:
+        """The header's arcseconds a pixel at the image's centre, and where it says so."""
+        if self.wcs is not None:
+            return matrix_scale(self.wcs.matrix(self.shape[1] / 2, self.shape[0] / 2)), "WCS"
+        return stated_scale(self.image.plane.header) or stated_scale(self.image.plane.primary)
+
+    def zeropoint(self, pixel_scale: float) -> tuple[float, str] | None:
+        """Return the header's zero point, and where it says so."""
+        return read_zeropoint(self.image.plane, pixel_scale)
+
+    def section(self, rows: slice, columns: slice) -> Pixels:
+        """Return part of the image, its bad pixels, and its sigma if known, as `clean` leaves them."""
+        rows, columns = slice(*rows.indices(self.shape[0])), slice(*columns.indices(self.shape[1]))
+        with np.errstate(all="ignore"):
+            bad = None if self.mask is None else _flagged(self.mask.read(rows, columns), self.bad_bits)
+            sigma = None if self.noise is None else _sigma(self.noise[0], self.noise[1].read(rows, columns))
+            return clean(self.image.read(rows, columns), bad, sigma)
+
+
+def clean(image: np.ndarray, bad: np.ndarray | None, sigma: np.ndarray | None) -> Pixels:
+    """Return float32 copies of an image and its sigma, with every unusable pixel masked.
+
+    Masked pixels are given harmless values, so that what they held cannot reach any result.
+    """
+    image = _floats(image, np.float32)
+    good = np.abs(image) < _LARGEST
+    if bad is not None:
+        good &= ~bad
+    if sigma is not None:
+        sigma = _floats(sigma, np.float32)
+        good &= sigma > 0
+        good &= sigma < _LARGEST**0.5
+    mask = ~good
+    if mask.any():
+        image[mask] = 0
+        if sigma is not None:
+            sigma[mask] = 0
+            usable = np.count_nonzero(good)
+            sigma[mask] = sigma.sum() / usable if usable else 1
+    return image, mask, sigma
+
+
+def _floats(values: np.ndarray, kind: type) -> np.ndarray:
+    """Return a native copy, with NaN for what a masked array hides."""
+    floats: np.ndarray = np.array(values, kind, order="C")
+    if (hidden := getattr(values, "mask", None)) is not None:
+        floats[np.broadcast_to(hidden, floats.shape)] = np.nan
+    return floats
+
+
+def _sigma(kind: str, values: np.ndarray) -> np.ndarray:
+    if kind == "sigma":
+        return values
+    # Squares of very small or large values need the range of the type that they were stored in.
+    values = _floats(values, np.float64 if values.itemsize > 4 else np.float32)
+    np.sqrt(values, out=values)
+    return values if kind == "variance" else np.reciprocal(values, out=values)
+
+
+def _flagged(values: np.ndarray, bits: int | None) -> np.ndarray:
+    values = np.asarray(values)
+    if bits is None:
+        return values != 0
+    if values.dtype.kind not in "iu":
+        return np.isnan(values) | (values.astype(np.int64) & bits != 0)
+    return values & np.array(bits).astype(values.dtype.name) != 0

@@ -1,0 +1,236 @@
+"""The arrays of pixels in FITS and NumPy files, opened without loading them."""
+
+import gzip
+import io
+import math
+import mmap
+import os
+import stat
+import weakref
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import RowError
+from .headers import CARD, Header, number
+
+MAX_SIDE = 500_000
+MAX_UNZIPPED_BYTES = 1 << 30
+MAX_HEADER_CARDS = 100_000
+MAX_HDUS = 2_000
+
+_BLOCK = 2880
+_TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
+_READ_WHOLE_BYTES = 1 << 18  # below this, reading a file is quicker than mapping it
+_RESIDENT_BYTES = 1 << 27  # of one mapped plane
+_STRIP = (128, 4608)  # rows and columns of a compressed image that are decoded at once
+_MAX_TILE_PIXELS = 1 << 27
+
+Contents = bytes | mmap.mmap
+
+
+@dataclass(eq=False)
+class Plane:
+    """An image or cube: one HDU, or one array.
+
+    Attributes:
+        pixels: An array, or anything with its `shape` and indexing.
+        name: Says where it is, in messages.
+        header: Its own cards.
+        primary: The cards of its file's first HDU.
+        index: Its HDU's number.
+    """
+
+    pixels: Any
+    name: str
+    header: Mapping[str, Any] = field(default_factory=dict)
+    primary: Mapping[str, Any] = field(default_factory=dict)
+    index: int = 0
+
+
+def open_planes(path: str) -> list[Plane]:
+    """Return the images of a FITS or ``.npy`` file, gzipped or not. Raises `RowError` if it is unsound."""
+    try:
+        contents = _contents(path)
+        if contents[:6] == b"\x93NUMPY":
+            return [Plane(_numpy_array(contents), path)]
+        if contents[:6] != b"SIMPLE":
+            raise ValueError("it is not a FITS or .npy file" if len(contents) else "it is empty")
+        return _fits_planes(contents, path)
+    except (OSError, ValueError, EOFError, zlib.error, SyntaxError, TokenError) as error:
+        raise RowError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def _contents(path: str) -> Contents:
+    status = os.stat(path)  # noqa: PTH116 (pathlib would add a tenth to the cost of a cutout)
+    if not stat.S_ISREG(status.st_mode):
+        raise ValueError("it is not a file")
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        small = status.st_size < _READ_WHOLE_BYTES
+        contents = (
+            file.read(status.st_size) if small else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        )
+    if contents[:2] != b"\x1f\x8b":
+        return contents
+    unzipped = io.BytesIO()
+    with gzip.open(path) as zipped:
+        while chunk := zipped.read(1 << 22):
+            unzipped.write(chunk)
+            if unzipped.tell() > MAX_UNZIPPED_BYTES:
+                raise ValueError("it unzips to over 1 GiB; gunzip it, so that it can be read in parts")
+    return unzipped.getvalue()
+
+
+def _numpy_array(contents: Contents) -> np.ndarray:
+    start = io.BytesIO(contents[: 1 << 16])
+    version = np.lib.format.read_magic(start)
+    read = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+    shape, fortran, dtype = read(start)
+    if dtype.kind not in "biuf" or len(shape) < 2:
+        raise ValueError(f"it holds {dtype} values of shape {shape}, not an image")
+    _check_shape(shape)
+    _check_length(contents, start.tell() + math.prod(shape) * dtype.itemsize)
+    return np.ndarray(shape, dtype, contents, start.tell(), order="F" if fortran else "C")
+
+
+def _fits_planes(contents: Contents, path: str) -> list[Plane]:
+    planes, start = [], 0
+    for index in range(MAX_HDUS):
+        header, start = _header(contents, start)
+        if index == 0:
+            primary = header
+        shape, bits = _shape(header, "NAXIS"), header.get("BITPIX")
+        if bits not in _TYPES:
+            raise ValueError(f"HDU {index} has BITPIX = {bits}")
+        size = (math.prod(shape) + _count(header, "PCOUNT", 0)) * abs(int(bits)) // 8 if shape else 0
+        _check_length(contents, start + size)
+        pixels: Any = None
+        if "ZIMAGE" in header and size:
+            pixels = _CompressedPixels(path, index, header)
+        elif len(shape) >= 2 and size and header.get("XTENSION", "IMAGE") == "IMAGE":
+            pixels = _StoredPixels(np.ndarray(shape, _TYPES[bits], contents, start), header)
+        if pixels is not None:
+            _check_shape(pixels.shape)
+            planes.append(Plane(pixels, f"{path}[{index}]", header, primary, index))
+        start += -(-size // _BLOCK) * _BLOCK
+        following = contents[start : start + 8]
+        if following == b"XTENSION":
+            continue
+        # A header that understates its data leaves pixels where the next header should be.
+        if following.strip(b"\0 \r\n"):
+            raise ValueError(f"HDU {index} is not the size that its header says")
+        return planes
+    raise ValueError(f"it has over {MAX_HDUS} HDUs")
+
+
+def _header(contents: Contents, start: int) -> tuple[Header, int]:
+    """Return the header that begins at `start`, and where its data begin."""
+    end = start - 1
+    while (end := contents.find(b"END     ", end + 1, start + MAX_HEADER_CARDS * CARD)) % CARD:
+        if end < 0:
+            raise ValueError(f"a header is cut short, or has over {MAX_HEADER_CARDS} cards")
+    return Header(contents[start:end].decode("latin-1")), (end // _BLOCK + 1) * _BLOCK
+
+
+def _count(header: Header, keyword: str, default: int | None = None) -> int:
+    value = header.get(keyword, default)
+    if type(value) is not int or value < 0:
+        raise ValueError(f"a header has {keyword} = {value}")
+    return value
+
+
+def _shape(header: Header, keyword: str) -> tuple[int, ...]:
+    return tuple([_count(header, f"{keyword}{axis}") for axis in range(_count(header, keyword), 0, -1)])
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) < 2 or min(shape) < 1 or max(shape) > MAX_SIDE:
+        raise ValueError(f"it has an image of shape {shape}, and a side must be 1 to {MAX_SIDE} pixels")
+
+
+def _check_length(contents: Contents, needed: int) -> None:
+    if needed > len(contents):
+        raise ValueError(f"it is cut short: its header describes {needed} bytes, and it has {len(contents)}")
+
+
+class _StoredPixels:
+    """An uncompressed HDU, scaled as its header says."""
+
+    def __init__(self, stored: np.ndarray, header: Header) -> None:
+        self.shape = stored.shape
+        self._stored = stored
+        self._scale, self._zero = number(header, "BSCALE") or 1.0, number(header, "BZERO") or 0.0
+        self._blank = None if stored.dtype.kind == "f" else header.get("BLANK")
+        self._touched = 0
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        values = stored = self._stored[key]
+        if self._stored.nbytes > _RESIDENT_BYTES:
+            self._release(stored)
+        if self._scale != 1 or self._zero:
+            values = stored * np.float64(self._scale) + self._zero
+        if self._blank is not None and (blank := stored == self._blank).any():
+            values = np.where(blank, np.nan, values)
+        return values
+
+    def _release(self, section: np.ndarray) -> None:
+        """Hand mapped pages back now and then, so that a mosaic does not end up whole in memory."""
+        self._touched += len(section) * self._stored.strides[-2]
+        if self._touched > _RESIDENT_BYTES and isinstance(self._stored.base, mmap.mmap):
+            self._stored.base.madvise(mmap.MADV_DONTNEED)
+            self._touched = 0
+
+
+class _CompressedPixels:
+    """A tile-compressed HDU, decoded in strips that neighbouring targets share."""
+
+    def __init__(self, path: str, index: int, header: Header) -> None:
+        self.shape = _shape(header, "ZNAXIS")
+        self._path, self._index = path, index
+        self._hdu: Any = None
+        sides = self.shape[::-1]
+        tile = [_count(header, f"ZTILE{i + 1}", 1 if i else side) for i, side in enumerate(sides)]
+        if not 0 < math.prod(tile) <= _MAX_TILE_PIXELS or header.get("NAXIS2") != math.prod(
+            -(-side // length) for side, length in zip(sides, tile, strict=True)
+        ):
+            raise ValueError(f"the tiles of HDU {index} do not match its size")
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        *layer, rows, columns = key
+        height, width = _STRIP
+        top, left = rows.start // height * height, columns.start // width * width
+        return np.block(
+            [
+                [
+                    _strip(self, tuple(layer), y, x)[
+                        max(rows.start - y, 0) : rows.stop - y, max(columns.start - x, 0) : columns.stop - x
+                    ]
+                    for x in range(left, columns.stop, width)
+                ]
+                for y in range(top, rows.stop, height)
+            ]
+        )
+
+    def decode(self, layer: tuple[int, ...], y: int, x: int) -> np.ndarray:
+        import fitsio
+
+        rows = slice(y, min(y + _STRIP[0], self.shape[-2]))
+        columns = slice(x, min(x + _STRIP[1], self.shape[-1]))
+        try:
+            if self._hdu is None:
+                # CFITSIO takes brackets in a name as orders, such as to write a copy, so it never sees one.
+                descriptor = os.open(self._path, os.O_RDONLY)
+                weakref.finalize(self, os.close, descriptor)
+                self._hdu = fitsio.FITS(f"/dev/fd/{descriptor}")[self._index]
+            values = self._hdu[(*(slice(i, i + 1) for i in layer), rows, columns)]
+        except (OSError, ValueError, RuntimeError, TypeError, KeyError) as error:
+            raise RowError(f"Cannot decompress {self._path}: {' '.join(str(error).split())}") from error
+        return values.reshape(values.shape[-2:])
+
+
+_strip = lru_cache(maxsize=128)(_CompressedPixels.decode)

@@ -1,0 +1,186 @@
+"""Where an image's pixels lie on the sky, and how large they are."""
+
+import math
+import re
+import warnings
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..core.errors import RowError
+from .headers import number
+
+_KEYWORD = re.compile(
+    r"(CTYPE|CRVAL|CRPIX|CDELT|CUNIT|CROTA)[12]|(CD|PC)[12]_[12]|PC00[12]00[12]|PV[12]_\d+"
+    r"|[AB]P?_(ORDER|\d+_\d+)|LONPOLE|LATPOLE|RADESYS|RADECSYS|EQUINOX"
+)
+_BEYOND_TANGENT = ("PV", "A_", "PC0")
+_SCALE_CARDS = ("PIXSCALE", "PIXELSCL", "PIXSCAL1", "PIXSCL", "SECPIX", "SECPIX1")
+_MAX_DEGREES = 0.1  # a pixel: anything larger is a placeholder, such as the default of 1
+
+Matrix = tuple[float, float, float, float]
+
+
+class Wcs(Protocol):
+    """Pixels count from 0, and positions on the sky are ICRS degrees."""
+
+    cards: dict[str, Any]
+
+    def to_pixel(self, ra: float, dec: float) -> tuple[float, float]:
+        """Return x and y, which are NaN where the projection does not reach."""
+
+    def to_sky(self, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the right ascension and declination of one pixel or of arrays of them."""
+
+    def matrix(self, x: float, y: float) -> Matrix:
+        """Return the arcseconds east for a step in x and in y, and then those north."""
+
+
+def read_wcs(header: Mapping[str, Any], name: str) -> Wcs | None:
+    """Return a header's celestial coordinate system, if it has one."""
+    kinds = str(header.get("CTYPE1")), str(header.get("CTYPE2"))
+    if not all(kind.startswith(("RA--", "DEC-")) or kind[1:4] in ("LON", "LAT") for kind in kinds):
+        return None
+    cards = {keyword: header[keyword] for keyword in filter(_KEYWORD.fullmatch, header)}
+    linear = _linear(cards)
+    in_degrees = all(str(cards.get(key) or "deg").lower().startswith("deg") for key in ("CUNIT1", "CUNIT2"))
+    if in_degrees and not 0 < matrix_scale(linear) < _MAX_DEGREES:
+        return None
+    frame = cards.get("RADESYS") or cards.get("RADECSYS") or "ICRS"
+    if (
+        kinds == ("RA---TAN", "DEC--TAN")
+        and in_degrees
+        and frame in ("ICRS", "FK5")  # which differ by 0.03 arcseconds at most
+        and cards.get("EQUINOX", 2000) == 2000
+        and cards.get("LONPOLE", 180) == 180
+        and cards.get("CRVAL2") != 90
+        and not any(keyword.startswith(_BEYOND_TANGENT) for keyword in cards)
+    ):
+        return _Tangent(cards, linear)
+    return _General(cards, name)
+
+
+def stated_scale(header: Mapping[str, Any]) -> tuple[float, str] | None:
+    """Return the arcseconds a pixel that a header without a celestial WCS states, and the card."""
+    for keyword in _SCALE_CARDS:
+        if (scale := number(header, keyword)) and scale > 0:
+            return scale, keyword
+    unit = str(header.get("CUNIT1") or ("" if header.get("CTYPE1") else "deg")).lower()
+    degrees = matrix_scale(_linear(header)) * {"deg": 1, "arcsec": 1 / 3600}.get(unit, 0)
+    return (3600 * degrees, "CD or CDELT") if 0 < degrees < _MAX_DEGREES else None
+
+
+def matrix_scale(matrix: Matrix) -> float:
+    """Return the side of the square with a pixel's area."""
+    return math.sqrt(abs(matrix[0] * matrix[3] - matrix[1] * matrix[2]))
+
+
+def _linear(cards: Mapping[str, Any]) -> Matrix:
+    """Return the matrix from pixels to the plane of projection, in any of the standard's three forms."""
+    indices = ("1_1", "1_2", "2_1", "2_2")
+    rotation = [number(cards, f"PC{index}") for index in indices]
+    rotated = rotation != [None] * 4
+    if not rotated and any(f"CD{index}" in cards for index in indices):
+        a, b, c, d = (number(cards, f"CD{index}") or 0.0 for index in indices)
+        return a, b, c, d
+    across, up = number(cards, "CDELT1") or 1.0, number(cards, "CDELT2") or 1.0
+    if rotated:
+        a, b, c, d = (unit if v is None else v for v, unit in zip(rotation, (1, 0, 0, 1), strict=True))
+        return across * a, across * b, up * c, up * d
+    angle = math.radians(number(cards, "CROTA2") or 0.0)
+    return across * math.cos(angle), -up * math.sin(angle), across * math.sin(angle), up * math.cos(angle)
+
+
+class _Tangent:
+    """The undistorted gnomonic projection of nearly all coadds, at a hundredth of the cost of Astropy's."""
+
+    def __init__(self, cards: dict[str, Any], linear: Matrix) -> None:
+        self.cards = cards
+        a, b, c, d = map(math.radians, linear)
+        self._linear = a, b, c, d
+        x, y, self._ra, dec = (number(cards, key) or 0.0 for key in ("CRPIX1", "CRPIX2", "CRVAL1", "CRVAL2"))
+        self._x, self._y = x - 1, y - 1
+        self._sin, self._cos = math.sin(math.radians(dec)), math.cos(math.radians(dec))
+
+    def to_pixel(self, ra: float, dec: float) -> tuple[float, float]:
+        turn, dec = math.radians(ra - self._ra), math.radians(dec)
+        forward, up = math.cos(dec) * math.cos(turn), math.sin(dec)
+        depth = forward * self._cos + up * self._sin
+        if depth <= 0:
+            return math.nan, math.nan
+        east, north = math.cos(dec) * math.sin(turn) / depth, (up * self._cos - forward * self._sin) / depth
+        a, b, c, d = self._linear
+        area = a * d - b * c
+        return self._x + (d * east - b * north) / area, self._y + (a * north - c * east) / area
+
+    def to_sky(self, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        forward, side, up = self._direction(np.asarray(x, float), np.asarray(y, float))
+        ra = (self._ra + np.degrees(np.arctan2(side, forward))) % 360
+        return ra, np.degrees(np.arctan2(up, np.hypot(forward, side)))
+
+    def matrix(self, x: float, y: float) -> Matrix:
+        forward, side, up = self._direction(x, y)
+        level = math.hypot(forward, side) or 1e-300
+        length = math.hypot(level, up)
+        unit = 3600 * math.degrees(1) / length
+        east = unit * forward / level, unit * side * self._sin / level
+        north = (
+            -unit * up * side / level / length,
+            unit * (up * forward * self._sin / level + level * self._cos) / length,
+        )
+        a, b, c, d = self._linear
+        return (
+            east[0] * a + east[1] * c,
+            east[0] * b + east[1] * d,
+            north[0] * a + north[1] * c,
+            north[0] * b + north[1] * d,
+        )
+
+    def _direction(self, x: Any, y: Any) -> tuple[Any, Any, Any]:
+        """Return a vector towards a pixel, in equatorial axes turned to the reference right ascension."""
+        a, b, c, d = self._linear
+        x, y = x - self._x, y - self._y
+        north = c * x + d * y
+        return self._cos - north * self._sin, a * x + b * y, self._sin + north * self._cos
+
+
+class _General:
+    """Any other projection, distortion or frame, through Astropy."""
+
+    def __init__(self, cards: dict[str, Any], name: str) -> None:
+        from astropy.io.fits import Header
+        from astropy.wcs import WCS
+        from astropy.wcs.utils import wcs_to_celestial_frame
+
+        self.cards = cards
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                self._wcs = WCS(Header(cards))
+                self._frame = wcs_to_celestial_frame(self._wcs)
+        except (ValueError, TypeError, KeyError, AttributeError, MemoryError) as error:
+            raise RowError(f"The WCS of {name} is invalid: {' '.join(str(error).split())}") from error
+
+    def to_pixel(self, ra: float, dec: float) -> tuple[float, float]:
+        from astropy.coordinates import SkyCoord
+        from astropy.wcs import NoConvergence
+
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                x, y = SkyCoord(ra, dec, unit="deg").to_pixel(self._wcs)
+        except NoConvergence:
+            return math.nan, math.nan
+        return float(x), float(y)
+
+    def to_sky(self, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        if self._frame.name == "icrs":
+            world = self._wcs.all_pix2world(x, y, 0)
+            return world[self._wcs.wcs.lng], world[self._wcs.wcs.lat]
+        place = self._wcs.pixel_to_world(x, y).icrs
+        return place.ra.deg, place.dec.deg
+
+    def matrix(self, x: float, y: float) -> Matrix:
+        ra, dec = self.to_sky(x + np.array([-0.5, 0.5, 0, 0]), y + np.array([0, 0, -0.5, 0.5]))
+        east = 3600 * ((ra[1::2] - ra[::2] + 180) % 360 - 180) * math.cos(math.radians(dec.mean()))
+        north = 3600 * (dec[1::2] - dec[::2])
+        return float(east[0]), float(east[1]), float(north[0]), float(north[1])
