@@ -114,4 +114,4 @@ def _flagged(values: np.ndarray, bits: int | None) -> np.ndarray:
         return values != 0
     if values.dtype.kind not in "iu":
         return np.isnan(values) | (values.astype(np.int64) & bits != 0)
-    return values & np.array(bits).astype(values.dtype.name) != 0
+    return values & np.array(bits).astype(values.dtype) != 0

@@ -1,54 +1,42 @@
-"""FITS headers, of which only the cards that are asked for are parsed.
+"""FITS headers as dictionaries.
 
-Parsing whole headers with a FITS library takes several times longer than all else in reading a cutout.
+A survey's cutouts share nearly all of their cards, so each distinct card is parsed once. Through a FITS
+library, headers take several times longer than all else in reading a cutout.
 """
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 CARD = 80
 
+Header = Mapping[str, Any]
+
+_CARDS = re.compile(f".{{{CARD}}}".encode(), re.DOTALL)
 _STRING = re.compile(r"\s*'((?:[^']|'')*)'")
 
 
-class Header(Mapping[str, Any]):
-    """The values of a header's cards by keyword, with ``HIERARCH`` left off the long ones."""
-
-    def __init__(self, text: str = "") -> None:
-        fields: dict[str, str] = {}
-        self._fields = fields
-        for start in range(len(text) - CARD, -1, -CARD):  # backwards, so that the first of a repeat wins
-            keyword, equals, field = text[start : start + CARD].partition("=")
-            if equals:
-                fields[keyword.removeprefix("HIERARCH").strip().upper()] = field
-
-    def __getitem__(self, keyword: str) -> Any:
-        return _value(self._fields[keyword])
-
-    def get(self, keyword: str, default: Any = None) -> Any:
-        field = self._fields.get(keyword)
-        return default if field is None else _value(field)
-
-    def __contains__(self, keyword: object) -> bool:
-        return keyword in self._fields
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._fields)
-
-    def __len__(self) -> int:
-        return len(self._fields)
+def parse_header(cards: bytes) -> Header:
+    """Return the values of cards by keyword, with ``HIERARCH`` left off. The first of a repeat counts."""
+    return dict(map(_entry, reversed(_CARDS.findall(cards))))
 
 
-def number(header: Mapping[str, Any], keyword: str) -> float | None:
+def number(header: Header, keyword: str) -> float | None:
     """Return a card's value if it is a finite number, quoted or not."""
     value = header.get(keyword)
+    if value is None:
+        return None
     if isinstance(value, str):
         value = _value(value)
-    if value is None or isinstance(value, str | bool):
-        return None
-    return float(value) if math.isfinite(value) else None
+    return float(value) if type(value) not in (str, bool, type(None)) and math.isfinite(value) else None
+
+
+@lru_cache(maxsize=8192)
+def _entry(card: bytes) -> tuple[str, Any]:
+    keyword, equals, field = card.decode("latin-1").partition("=")
+    return (keyword.removeprefix("HIERARCH").strip().upper(), _value(field)) if equals else ("", None)
 
 
 def _value(field: str) -> Any:

@@ -1,13 +1,12 @@
 """Which plane of a file is the image, the noise, the mask or the PSF, and for which band."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ..core.errors import RowError
+from .headers import Header
 from .options import OptionNeededError
 from .planes import Plane
 
@@ -150,7 +149,7 @@ def bad_bits(mask: Plane, band: str | None) -> int | None:
     return None
 
 
-def _label(header: Mapping[str, Any]) -> str:
+def _label(header: Header) -> str:
     """Return the most telling of the names that a header gives to its plane."""
     first = ""
     for keyword in ("EXTTYPE", "EXTNAME", "IMAGETYP"):
@@ -161,7 +160,7 @@ def _label(header: Mapping[str, Any]) -> str:
     return first
 
 
-def _role(header: Mapping[str, Any]) -> str | None:
+def _role(header: Header) -> str | None:
     if (kind := header.get("UTYPE")) in UNCERTAINTY_ROLES:
         return UNCERTAINTY_ROLES[kind]
     # Euclid and others put the chip's name first, as in "1-1.E.SCI".

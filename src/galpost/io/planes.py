@@ -8,7 +8,6 @@ import os
 import stat
 import weakref
 import zlib
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from tokenize import TokenError
@@ -17,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import RowError
-from .headers import CARD, Header, number
+from .headers import CARD, Header, number, parse_header
 
 MAX_SIDE = 500_000
 MAX_UNZIPPED_BYTES = 1 << 30
@@ -48,8 +47,8 @@ class Plane:
 
     pixels: Any
     name: str
-    header: Mapping[str, Any] = field(default_factory=dict)
-    primary: Mapping[str, Any] = field(default_factory=dict)
+    header: Header = field(default_factory=dict)
+    primary: Header = field(default_factory=dict)
     index: int = 0
 
 
@@ -134,7 +133,7 @@ def _header(contents: Contents, start: int) -> tuple[Header, int]:
     while (end := contents.find(b"END     ", end + 1, start + MAX_HEADER_CARDS * CARD)) % CARD:
         if end < 0:
             raise ValueError(f"a header is cut short, or has over {MAX_HEADER_CARDS} cards")
-    return Header(contents[start:end].decode("latin-1")), (end // _BLOCK + 1) * _BLOCK
+    return parse_header(contents[start:end]), (end // _BLOCK + 1) * _BLOCK
 
 
 def _count(header: Header, keyword: str, default: int | None = None) -> int:

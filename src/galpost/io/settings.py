@@ -108,7 +108,8 @@ def position(row: Row, frame: Frame) -> tuple[float, float]:
     return x, y
 
 
-def _is_empty(value: Any) -> bool:
+def is_empty(value: Any) -> bool:
+    """Return whether a cell holds nothing."""
     return value is None or value == "" or value != value
 
 
@@ -116,15 +117,15 @@ def _pair(row: Row, first: str, second: str) -> tuple[Any, Any] | None:
     if first not in row or second not in row:
         return None
     values = row[first], row[second]
-    if _is_empty(values[0]) != _is_empty(values[1]):
+    if is_empty(values[0]) != is_empty(values[1]):
         raise RowError(f"The row has only one of {first} and {second}.", "bad_position")
-    return None if _is_empty(values[0]) else values
+    return None if is_empty(values[0]) else values
 
 
 def _cells(row: Row, suffix: str) -> Settings:
     cells: Settings = {}
     for name in (*FILES, *NUMBERS):
-        if name + suffix in row and not _is_empty(value := row[name + suffix]):
+        if name + suffix in row and not is_empty(value := row[name + suffix]):
             cells[name] = str(value).strip() if name in FILES else _number(value, name, name + suffix)
     return cells
 

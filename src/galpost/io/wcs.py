@@ -3,13 +3,12 @@
 import math
 import re
 import warnings
-from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
 
 from ..core.errors import RowError
-from .headers import number
+from .headers import Header, number
 
 _KEYWORD = re.compile(
     r"(CTYPE|CRVAL|CRPIX|CDELT|CUNIT|CROTA)[12]|(CD|PC)[12]_[12]|PC00[12]00[12]|PV[12]_\d+"
@@ -37,7 +36,7 @@ class Wcs(Protocol):
         """Return the arcseconds east for a step in x and in y, and then those north."""
 
 
-def read_wcs(header: Mapping[str, Any], name: str) -> Wcs | None:
+def read_wcs(header: Header, name: str) -> Wcs | None:
     """Return a header's celestial coordinate system, if it has one."""
     kinds = str(header.get("CTYPE1")), str(header.get("CTYPE2"))
     if not all(kind.startswith(("RA--", "DEC-")) or kind[1:4] in ("LON", "LAT") for kind in kinds):
@@ -61,7 +60,7 @@ def read_wcs(header: Mapping[str, Any], name: str) -> Wcs | None:
     return _General(cards, name)
 
 
-def stated_scale(header: Mapping[str, Any]) -> tuple[float, str] | None:
+def stated_scale(header: Header) -> tuple[float, str] | None:
     """Return the arcseconds a pixel that a header without a celestial WCS states, and the card."""
     for keyword in _SCALE_CARDS:
         if (scale := number(header, keyword)) and scale > 0:
@@ -76,7 +75,7 @@ def matrix_scale(matrix: Matrix) -> float:
     return math.sqrt(abs(matrix[0] * matrix[3] - matrix[1] * matrix[2]))
 
 
-def _linear(cards: Mapping[str, Any]) -> Matrix:
+def _linear(cards: Header) -> Matrix:
     """Return the matrix from pixels to the plane of projection, in any of the standard's three forms."""
     indices = ("1_1", "1_2", "2_1", "2_2")
     rotation = [number(cards, f"PC{index}") for index in indices]

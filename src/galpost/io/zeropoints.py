@@ -2,11 +2,8 @@
 
 import math
 import re
-from collections import ChainMap
-from collections.abc import Mapping
-from typing import Any
 
-from .headers import number
+from .headers import Header, number
 from .options import OptionNeededError
 from .planes import Plane
 
@@ -28,7 +25,6 @@ _LEGACY_SCALE = 0.262
 
 def read_zeropoint(plane: Plane, pixel_scale: float) -> tuple[float, str] | None:
     """Return an image's AB zero point and the card that it comes from, if the header settles it."""
-    cards = ChainMap[str, Any](plane.header, plane.primary)  # type: ignore[arg-type]
     for header in (plane.header, plane.primary):
         stated = {keyword: number(header, keyword) for keyword in _CARDS if keyword in header}
         if (flux := number(header, "FLUXMAG0")) and flux > 0:
@@ -40,7 +36,7 @@ def read_zeropoint(plane: Plane, pixel_scale: float) -> tuple[float, str] | None
                 values = ", ".join(f"{value:.3f} by {keyword}" for value, keyword in found)
                 raise OptionNeededError(f"{plane.name} has the zero points {values}. Give --zeropoint.")
             return found[0]
-    return _from_conventions(cards, pixel_scale)
+    return _from_conventions({**plane.primary, **plane.header}, pixel_scale)
 
 
 def _from_unit(unit: str, pixel_scale: float) -> float | None:
@@ -58,7 +54,7 @@ def _from_unit(unit: str, pixel_scale: float) -> float | None:
     return 2.5 * math.log10(_AB_JANSKYS / janskys) if 0 < janskys < math.inf else None
 
 
-def _from_conventions(cards: Mapping[str, Any], pixel_scale: float) -> tuple[float, str] | None:
+def _from_conventions(cards: Header, pixel_scale: float) -> tuple[float, str] | None:
     unit, exposure = str(cards.get("BUNIT", "")).lower().replace(" ", ""), number(cards, "EXPTIME")
     is_rate = unit.endswith(("/s", "/sec", "/second", "s-1"))
     if is_rate or exposure in (None, 1):
