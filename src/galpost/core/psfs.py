@@ -14,7 +14,8 @@ def fwhm(psf: np.ndarray) -> float:
     reach = 1.7 * math.sqrt((psf > psf.max() / 2).sum() / math.pi) + 1
     offsets, step = np.linspace(-reach, reach, 61, retstep=True)
     along_y, along_x = (
-        np.sinc(offsets[:, None] + (peak - np.arange(side))) for peak, side in zip((row, column), psf.shape, strict=True)
+        np.sinc(offsets[:, None] + (peak - np.arange(side)))
+        for peak, side in zip((row, column), psf.shape, strict=True)
     )
     fine = along_y @ psf @ along_x.T
     # A soft threshold makes the area vary smoothly.

@@ -1,0 +1,153 @@
+"""Galaxies drawn from a population, their images and their true values."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.errors import RequestError
+from ..core.quantities import STRUCTURE
+from .draws import Dice
+from .features import Features, draw_features
+from .render import Component, Psf, grid_covering, spectrum_of
+from .settings import Band, Population
+from .structure import NO_POINTS, structure_of
+
+_ATTEMPTS = 2000
+
+
+class Observing(NamedTuple):
+    """What turns a population's magnitudes and arcseconds into counts and pixels."""
+
+    pixel_scale: float
+    zeropoint: float
+    noise: float
+    psf_fwhm_pixels: float
+
+    def flux_error(self, radius: float, axis_ratio: float) -> float:
+        """Return roughly the sky's noise in an optimally weighted sum over a source."""
+        blur, extent = (self.psf_fwhm_pixels / 2) ** 2, (0.75 * radius) ** 2
+        return self.noise * math.sqrt(
+            4 * math.pi * math.sqrt((blur + extent) * (blur + extent * axis_ratio**2))
+        )
+
+
+@dataclass(frozen=True)
+class Galaxy:
+    """A disk and a bulge with one centre, in pixels and the image's units."""
+
+    disk: Component
+    bulge: Component
+    features: Features | None = None
+    disturbed: bool = False
+
+    @property
+    def brighter_part(self) -> Component:
+        return self.disk if self.disk.flux > self.bulge.flux else self.bulge
+
+    def at(self, x: float, y: float) -> "Galaxy":
+        return replace(self, disk=self.disk._replace(x=x, y=y), bulge=self.bulge._replace(x=x, y=y))
+
+    def scaled(self, disk: float, bulge: float) -> "Galaxy":
+        """Return the galaxy with each component's flux multiplied by a factor."""
+        return replace(
+            self,
+            disk=self.disk._replace(flux=disk * self.disk.flux),
+            bulge=self.bulge._replace(flux=bulge * self.bulge.flux),
+        )
+
+    def in_band(self, dice: Dice, band: Band) -> "Galaxy":
+        colours = (dice.gauss(mean, band.colour_scatter) for mean in (band.disk_colour, band.bulge_colour))
+        return self.scaled(*(10 ** (-0.4 * colour) for colour in colours))
+
+    def image(self, psf: Psf, shape: tuple[int, int]) -> np.ndarray:
+        parts = [part for part in (self.disk, self.bulge) if part.flux]
+        # Knots and arms are sharp, and lie far out in the disk.
+        reach = [self.disk._replace(axis_ratio=0.1)] if self.features else []
+        grid = grid_covering(parts + reach, psf, shape)
+        spectrum = spectrum_of(parts, grid)
+        if self.features:
+            spectrum += self.features.spectrum(grid, self.disk)
+        return grid.draw(spectrum, psf.spectrum(grid), shape)
+
+    def truth(self, pixel_scale: float) -> dict[str, float]:
+        """Return the catalogue's quantities, and each component's parameters; NaN for an absent one."""
+        points = self.features.points(self.disk.flux) if self.features else NO_POINTS
+        values = structure_of(self.disk, self.bulge, points).tolist()
+        truth = {
+            quantity.name: value * pixel_scale if quantity.scaling == "length" else value
+            for quantity, value in zip(STRUCTURE, values, strict=True)
+        }
+        for name, part in (("disk", self.disk), ("bulge", self.bulge)):
+            present = 1.0 if part.flux else math.nan
+            truth[f"{name}_re_arcsec"] = present * part.radius * pixel_scale
+            truth[f"{name}_n"] = present * part.n
+            truth[f"{name}_axis_ratio"] = present * part.axis_ratio
+        return truth
+
+
+def draw_galaxy(dice: Dice, population: Population, observing: Observing, largest: float) -> Galaxy:
+    """Draw a galaxy at the origin, with no component's radius above `largest` pixels."""
+    for _ in range(_ATTEMPTS):
+        galaxy = _draw_smooth(dice, population, observing)
+        main, flux = galaxy.brighter_part, galaxy.disk.flux + galaxy.bulge.flux
+        faintest = population.faintest_signal_to_noise * observing.flux_error(main.radius, main.axis_ratio)
+        if flux >= faintest and all(
+            part.radius <= largest for part in (galaxy.disk, galaxy.bulge) if part.flux
+        ):
+            break
+    else:
+        raise RequestError(
+            "A population's galaxies are all too faint or too large for these images. "
+            "Lower its faintest_signal_to_noise, or raise largest_radius_pixels."
+        )
+    disturbed = dice.chance(population.disturbed)
+    if galaxy.disk.flux and (disturbed or dice.chance(population.spiral)):
+        features = draw_features(dice, galaxy.disk, disturbed)
+        # The features take their light from the disk, so that the flux and bt stay as they were drawn.
+        galaxy = galaxy.scaled(1 / (1 + features.ripples.sum() + features.knots[:, 2].sum()), 1)
+        return replace(galaxy, features=features, disturbed=disturbed and galaxy.bulge.flux < 0.7 * flux)
+    return galaxy
+
+
+def _draw_smooth(dice: Dice, population: Population, observing: Observing) -> Galaxy:
+    kind = dice.random()
+    bt = 0.0 if kind < population.pure_disk else 1.0 if kind >= 1 - population.pure_bulge else dice.random()
+    disk_ratio, bulge_ratio = (
+        dice.uniform(*population.disk_axis_ratio),
+        dice.uniform(*population.bulge_axis_ratio),
+    )
+    magnitude = (
+        dice.magnitude(*population.magnitude, population.counts_slope) if population.magnitude else 0.0
+    )
+
+    law = population.radius
+    if law.law == "uniform":
+        disk_radius = dice.uniform(*law.disk) / math.sqrt(disk_ratio)
+        bulge_radius = dice.uniform(*(law.disk if bt == 1 else law.bulge)) / math.sqrt(bulge_ratio)
+    else:
+        if law.law == "magnitude":
+            radius = law.arcsec * 10 ** dice.gauss(law.slope * (magnitude - law.magnitude), law.scatter)
+        else:
+            radius = dice.log_uniform(*law.arcsec)
+        # Scale the pair so that the whole galaxy, rather than its disk, has about that radius.
+        ratio = dice.uniform(*law.bulge_to_disk)
+        disk_radius = radius / ratio**bt
+        bulge_radius = disk_radius * ratio
+    disk_radius, bulge_radius = disk_radius / observing.pixel_scale, bulge_radius / observing.pixel_scale
+
+    if population.signal_to_noise:
+        shape = (bulge_radius, bulge_ratio) if bt > 0.5 else (disk_radius, disk_ratio)
+        flux = dice.log_uniform(*population.signal_to_noise) * observing.flux_error(*shape)
+    else:
+        flux = 10 ** (0.4 * (observing.zeropoint - magnitude))
+    angle, twist = dice.angle(), math.radians(population.twist_degrees) * dice.uniform(-1, 1)
+    return Galaxy(
+        Component(
+            (1 - bt) * flux, 0.0, 0.0, disk_radius, dice.uniform(*population.disk_n), disk_ratio, angle
+        ),
+        Component(
+            bt * flux, 0.0, 0.0, bulge_radius, dice.uniform(*population.bulge_n), bulge_ratio, angle + twist
+        ),
+    )

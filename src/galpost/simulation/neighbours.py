@@ -1,0 +1,99 @@
+"""The other galaxies and stars in a patch of sky."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from ..core.cutout import window_slices
+from .draws import Dice
+from .galaxies import Galaxy, Observing, draw_galaxy
+from .render import Component, Psf
+from .settings import Band, LogUniformRadii, Population
+
+# Cumulative counts for each square degree at magnitude 25, and their rise in dex a magnitude.
+_GALAXY_COUNTS, _GALAXY_SLOPE = 1.5e5, 0.31
+_STAR_COUNTS, _STAR_SLOPE = 9e3, 0.15
+_BRIGHTEST = 15.5
+# In units of a pixel's noise: sources below the first flux have no visible shape, and below the second no effect.
+_SHAPELESS_FLUX, _NEGLIGIBLE_FLUX = 90.0, 4.0
+_SHAPES = Population(
+    signal_to_noise=(1, 1),
+    radius=LogUniformRadii(law="log-uniform", arcsec=(1, 1)),
+    pure_disk=0.45,
+    disk_n=(0.5, 1.5),
+    disk_axis_ratio=(0.15, 1),
+    bulge_axis_ratio=(0.45, 1),
+)
+
+
+@dataclass(frozen=True)
+class Crowd:
+    """The sources of a square field.
+
+    Attributes:
+        resolved: Those bright enough to be drawn one by one.
+        specks: An image of the flux of all the fainter ones.
+        speck_width: Their typical Gaussian width in pixels.
+    """
+
+    resolved: list[Galaxy]
+    specks: np.ndarray
+    speck_width: float
+
+    def image(self, dice: Dice, band: Band, psf: Psf, noise: float) -> np.ndarray:
+        side = len(self.specks)
+        blur = np.exp(-2 * (np.pi * self.speck_width * fft.fftfreq(side)) ** 2).astype(np.float32)
+        spectrum = fft.rfft2(self.specks) * abs(fft.rfft2(psf.image, (side, side)))
+        image = fft.irfft2(spectrum * blur[:, None] * blur[: side // 2 + 1], (side, side))
+        image *= 10 ** (-0.4 * band.disk_colour)
+        for source in self.resolved:
+            galaxy = source.in_band(dice, band)
+            main = galaxy.brighter_part
+            # Far enough out that the light which is cut off is well under the noise.
+            reach = (
+                max(psf.image.shape) / 2 + main.radius * math.log(2 + main.flux / noise / 100) * main.n**0.7
+            )
+            rows, columns = window_slices(image.shape, main.x, main.y, 16 * math.ceil(min(reach, 200) / 8))
+            stamp = image[rows, columns]
+            if stamp.size:
+                stamp += galaxy.at(main.x - columns.start, main.y - rows.start).image(psf, stamp.shape)
+        return image
+
+
+def draw_crowd(dice: Dice, observing: Observing, side: int) -> Crowd:
+    """Draw sources at random places, as densely as anything from a void to a cluster."""
+    square_degrees = (side * observing.pixel_scale / 3600) ** 2
+    shapeless, negligible = (
+        observing.zeropoint - 2.5 * math.log10(flux * observing.noise)
+        for flux in (_SHAPELESS_FLUX, _NEGLIGIBLE_FLUX)
+    )
+    crowd = Crowd([], np.zeros((side, side), np.float32), 0.25 / observing.pixel_scale)
+    for counts, slope, spread in ((_GALAXY_COUNTS, _GALAXY_SLOPE, 0.4), (_STAR_COUNTS, _STAR_SLOPE, 0.9)):
+        expected = (
+            counts * square_degrees * dice.lognormvariate(0, spread) * 10 ** (slope * (negligible - 25))
+        )
+        count = dice.arrays.poisson(min(expected, side**2 / 30))
+        magnitudes = negligible + np.log10(1 - dice.arrays.random(count)) / slope
+        fluxes = 10 ** (0.4 * (observing.zeropoint - magnitudes))
+        faint = magnitudes > shapeless
+        np.add.at(crowd.specks, tuple(dice.arrays.integers(side, size=(2, faint.sum()))), fluxes[faint])
+        for magnitude, flux in zip(magnitudes[~faint].tolist(), fluxes[~faint].tolist(), strict=True):
+            if magnitude < _BRIGHTEST:
+                continue
+            if slope == _STAR_SLOPE:
+                source = Galaxy(Component(flux, 0.0, 0.0, 0.0), Component(0.0, 0.0, 0.0, 0.0))
+            else:
+                arcsec = 0.75 * 10 ** dice.gauss(-0.09 * (magnitude - 20.5), 0.22)
+                source = draw_neighbour(dice, observing, flux, arcsec / observing.pixel_scale)
+            crowd.resolved.append(source.at(dice.uniform(-5, side + 4), dice.uniform(-5, side + 4)))
+    return crowd
+
+
+def draw_neighbour(dice: Dice, observing: Observing, flux: float, radius: float) -> Galaxy:
+    """Draw a galaxy of typical shape with this flux and radius in pixels."""
+    shapes = _SHAPES.model_copy(update={"spiral": 0.5, "disturbed": 0.1}) if radius > 6 else _SHAPES
+    galaxy = draw_galaxy(dice, shapes, observing._replace(pixel_scale=1 / min(radius, 60)), math.inf)
+    factor = flux / (galaxy.disk.flux + galaxy.bulge.flux)
+    return galaxy.scaled(factor, factor)

@@ -1,0 +1,220 @@
+"""A galaxy with known truth, placed on a patch of sky and cut out as a survey would deliver it."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from ..core import psfs
+from ..core.cutout import Cutout, window_slices
+from ..core.jit import kernel
+from ..core.quantities import MAGNITUDES_PER_LOG_FLUX
+from .defects import damage
+from .draws import Dice
+from .galaxies import Galaxy, draw_galaxy
+from .neighbours import draw_neighbour
+from .render import Psf
+from .settings import Conditions, Simulation
+from .sky import Exposure, Sky, draw_sky
+
+SCENES_PER_SKY = 64
+BLENDED_SHARE = 0.1
+POINT_LIKE_FWHM = 0.2
+DETECTION_SIGNAL_TO_NOISE = 4.0
+_PLACEMENTS = 20
+
+Renderer = Callable[[Galaxy, Psf, tuple[int, int]], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A simulated cutout and the truth about its target.
+
+    Besides the catalogue's quantities and each component's parameters, `truth` has:
+
+    - ``neighbour_share``: of the light within twice the target's observed half-light radius.
+    - ``blended``: 1 if that exceeds `BLENDED_SHARE`.
+    - ``irregular``: 1 for a disturbed disk, or a merger.
+    - ``point_like``: 1 if the radius is below `POINT_LIKE_FWHM` of the PSF's width.
+    - ``no_source``: 1 if even an optimal sum has a signal-to-noise below `DETECTION_SIGNAL_TO_NOISE`.
+    """
+
+    cutout: Cutout
+    truth: dict[str, float]
+
+
+def draw_scenes(
+    simulation: Simulation, *keys: int, count: int = SCENES_PER_SKY, renderer: Renderer = Galaxy.image
+) -> Iterator[Scene]:
+    """Yield scenes, which the seed and any further `keys` determine. Runs of them share a patch of sky."""
+    dice = Dice(*keys)
+    for first in range(0, count, SCENES_PER_SKY):
+        sky = draw_sky(dice, simulation)
+        for _ in range(min(SCENES_PER_SKY, count - first)):
+            yield draw_scene(dice, simulation, sky, renderer)
+
+
+def draw_scene(dice: Dice, simulation: Simulation, sky: Sky, renderer: Renderer = Galaxy.image) -> Scene:
+    """Add one galaxy to a patch of sky, which may be simulated or real."""
+    conditions, observing, reference = simulation.conditions, sky.observing, sky.exposures[0]
+    population = dice.pick(simulation.population)
+    galaxy = draw_galaxy(dice, population, observing, simulation.largest_radius_pixels)
+    truth = galaxy.truth(observing.pixel_scale)
+    radius = truth["re_arcsec"] / observing.pixel_scale
+    seen_radius = math.hypot(radius, 0.6 * observing.psf_fwhm_pixels)
+
+    shape, stated = _draw_stamp(dice, conditions, reference.image.shape)
+    x, y = _draw_position(dice, conditions, stated, observing.psf_fwhm_pixels)
+    sources = [galaxy.at(x, y)]
+    if dice.chance(population.merging):
+        flux, size = truth["flux"] * dice.log_uniform(0.2, 1.1), radius * dice.lognormvariate(-0.1, 0.4)
+        distance, direction = seen_radius * dice.uniform(1.0, 3.5), dice.angle()
+        companion = draw_neighbour(dice, observing, flux, size)
+        sources.append(companion.at(x + distance * math.cos(direction), y + distance * math.sin(direction)))
+    lights = [
+        [renderer(source.in_band(dice, band) if index else source, exposure.psf, shape) for source in sources]
+        for index, (band, exposure) in enumerate(zip(simulation.band, sky.exposures, strict=True))
+    ]
+
+    target = lights[0][0]
+    place = _find_place(dice, reference, target, x, y)
+    planes = [
+        _observe(dice, conditions, exposure, place, light, x, y)
+        for exposure, light in zip(sky.exposures, lights, strict=True)
+    ]
+    image, sigma, mask = (np.stack(bands) for bands in zip(*planes, strict=True))
+    cutout = Cutout(
+        image=image,
+        mask=mask,
+        sigma=sigma if dice.chance(conditions.noise_map) else None,
+        psfs=tuple(exposure.stated_psf for exposure in sky.exposures),
+        x=stated[0],
+        y=stated[1],
+        pixel_scale=observing.pixel_scale,
+        zeropoint=observing.zeropoint,
+    )
+
+    share = _share_in_circle(sum(lights[0][1:], reference.neighbours[place]), target, x, y, 2 * seen_radius)
+    detectable = np.linalg.norm(target) > DETECTION_SIGNAL_TO_NOISE * observing.noise
+    truth |= {
+        "mag": observing.zeropoint + MAGNITUDES_PER_LOG_FLUX * math.log(truth["flux"]),
+        "neighbour_share": share,
+        "blended": float(share > BLENDED_SHARE),
+        "irregular": float(galaxy.disturbed or (len(sources) > 1 and share > BLENDED_SHARE)),
+        "point_like": float(radius < POINT_LIKE_FWHM * observing.psf_fwhm_pixels),
+        "no_source": float(not detectable),
+    }
+    return Scene(_withhold_psf(dice, conditions, cutout), truth)
+
+
+def _draw_stamp(
+    dice: Dice, conditions: Conditions, available: tuple[int, ...]
+) -> tuple[tuple[int, int], tuple[float, float]]:
+    """Return the stamp's shape and the target's stated position in it."""
+    low, high = dice.choice(conditions.stamp_pixels)
+    height = width = dice.randint(low, high)
+    if dice.chance(0.15):
+        width = dice.randint(low, high)
+    height, width = min(height, available[0]), min(width, available[1])
+    x, y = (width - 1) / 2, (height - 1) / 2
+    if dice.chance(conditions.edge):
+        x, y = dice.choice((x, dice.uniform(0, width - 1))), dice.uniform(0, height - 1)
+    return (height, width), (x, y)
+
+
+def _draw_position(
+    dice: Dice, conditions: Conditions, stated: tuple[float, float], fwhm: float
+) -> tuple[float, float]:
+    if not dice.chance(conditions.offset):
+        return stated
+    reach = fwhm if dice.chance(0.12) else 1.2
+    return stated[0] + dice.uniform(-reach, reach), stated[1] + dice.uniform(-reach, reach)
+
+
+def _find_place(
+    dice: Dice, exposure: Exposure, target: np.ndarray, x: float, y: float
+) -> tuple[slice, slice]:
+    """Pick a part of the sky where the target, and not a neighbour, is the source at its own position."""
+    core = window_slices(target.shape, min(max(x, 0), target.shape[1]), min(max(y, 0), target.shape[0]), 5)
+    tolerated = max(0.5 * target[core].sum(), 0.3 * exposure.noise * target[core].size)
+    for _ in range(_PLACEMENTS):
+        bottom, left = (
+            dice.randint(0, have - need)
+            for have, need in zip(exposure.image.shape, target.shape, strict=True)
+        )
+        place = slice(bottom, bottom + target.shape[0]), slice(left, left + target.shape[1])
+        if exposure.neighbours[place][core].sum() < tolerated and not exposure.mask[place][core].any():
+            break
+    return place
+
+
+def _observe(
+    dice: Dice,
+    conditions: Conditions,
+    exposure: Exposure,
+    place: tuple[slice, slice],
+    lights: list[np.ndarray],
+    x: float,
+    y: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the image, sigma and mask of one band."""
+    added, neighbours = sum(lights[1:], lights[0]), exposure.neighbours[place]
+    image, sigma, mask = exposure.image[place] + added, exposure.sigma[place], exposure.mask[place].copy()
+    if math.isfinite(exposure.gain):
+        starts = dice.arrays.integers(len(_deviates()) - image.shape[1], size=len(image))
+        _add_shot_noise(image, added, neighbours, exposure.gain, _deviates(), starts)
+        # Maps made from the noisy pixels leak no truth. Some surveys' maps leave the sources out.
+        if dice.chance(0.75):
+            sigma = np.sqrt(sigma**2 + np.maximum(image, 0) / np.float32(exposure.gain))
+    if dice.chance(conditions.bad_pixels):
+        crowded = neighbours > np.maximum(lights[0], exposure.noise * dice.log_uniform(0.3, 3))
+        damage(dice, image, mask, x, y, crowded, exposure.noise)
+    return image, sigma, mask
+
+
+def _withhold_psf(dice: Dice, conditions: Conditions, cutout: Cutout) -> Cutout:
+    if dice.chance(conditions.no_psf):
+        return replace(cutout, psfs=None)
+    if cutout.psfs and dice.chance(conditions.psf_width_only):
+        widths = (psfs.fwhm(psf) * dice.lognormvariate(0, 0.04) for psf in cutout.psfs)
+        return replace(
+            cutout, psfs=tuple(psfs.moffat(round(width, 1)) for width in widths), psf_from_fwhm=True
+        )
+    return cutout
+
+
+@kernel
+def _add_shot_noise(
+    image: np.ndarray,
+    added: np.ndarray,
+    neighbours: np.ndarray,
+    gain: float,
+    deviates: np.ndarray,
+    starts: np.ndarray,
+) -> None:
+    """Each row takes its own run of ready-made `deviates`, which is ten times faster than drawing them."""
+    per_photon = np.float32(1 / gain)
+    for row in range(image.shape[0]):
+        line, ours, theirs, run = image[row], added[row], neighbours[row], deviates[starts[row] :]
+        for column in range(len(line)):
+            line[column] += (
+                np.sqrt(max(ours[column] + theirs[column], np.float32(0)) * per_photon) * run[column]
+            )
+
+
+@cache
+def _deviates() -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(1 << 20, np.float32)
+
+
+@kernel
+def _share_in_circle(part: np.ndarray, rest: np.ndarray, x: float, y: float, radius: float) -> float:
+    inside = total = 0.0
+    for row in range(max(int(y - radius), 0), min(int(y + radius) + 2, part.shape[0])):
+        for column in range(max(int(x - radius), 0), min(int(x + radius) + 2, part.shape[1])):
+            if (row - y) ** 2 + (column - x) ** 2 < radius**2:
+                inside += part[row, column]
+                total += part[row, column] + rest[row, column]
+    return min(max(inside / total, 0.0), 1.0) if total > 0 else 0.0

@@ -1,0 +1,90 @@
+"""Simulated PSFs, and the errors that a survey's model of them makes."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .draws import Dice
+
+_OVERSAMPLING = 3
+
+
+class Seeing(NamedTuple):
+    """A Moffat core inside a wider, displaced Moffat halo, each with its own elongation.
+
+    Attributes:
+        fwhm: Of the core, in pixels, before the pixel response.
+        stretch: The core's and the halo's ellipticity, as complex numbers.
+        halo_shift: In units of `fwhm`.
+        shape: The image's rows and columns.
+        round_edge: Whether the image is set to zero beyond a circle, as many pipelines do.
+    """
+
+    fwhm: float
+    core_slope: float
+    halo_share: float
+    halo_width: float
+    halo_slope: float
+    stretch: tuple[complex, complex]
+    halo_shift: complex
+    shape: tuple[int, int]
+    round_edge: bool
+
+    def image(self) -> np.ndarray:
+        """Return the PSF, integrated over pixels and summing to 1."""
+        factor = _OVERSAMPLING if self.fwhm < 4 else 2
+        y, x = ((np.arange(side * factor, dtype=np.float32) + 0.5) / factor - side / 2 for side in self.shape)
+        place = (x + 1j * y[:, None]) / self.fwhm
+        halo = _moffat((place - self.halo_shift) / self.halo_width, self.halo_slope, self.stretch[1])
+        light = (1 - self.halo_share) * _moffat(
+            place, self.core_slope, self.stretch[0]
+        ) + self.halo_share * halo
+        if self.round_edge:
+            light *= np.clip((min(self.shape) / 2 - abs(place) * self.fwhm) / 2, 0, 1)
+        pixels = light.reshape(self.shape[0], factor, self.shape[1], factor).sum((1, 3))
+        return (pixels / pixels.sum()).astype(np.float32)
+
+
+def _moffat(place: np.ndarray, slope: float, stretch: complex) -> np.ndarray:
+    sheared = place - stretch * place.conj()
+    light = (1 + 4 * (2 ** (1 / slope) - 1) * (sheared.real**2 + sheared.imag**2)) ** -slope
+    return light / light.sum()
+
+
+def _scatter(dice: Dice, width: float) -> complex:
+    return complex(dice.gauss(0, width), dice.gauss(0, width))
+
+
+def draw_seeing(dice: Dice, fwhm: float) -> Seeing:
+    """Draw a PSF whose image has about this FWHM in pixels."""
+    side = dice.choice((41, 43, 43, dice.randint(19, 65)))
+    side = max(side, math.ceil(5 * fwhm))
+    stretch = _scatter(dice, dice.choice((0.015, 0.03, 0.05)))
+    return Seeing(
+        fwhm=0.98 * math.sqrt(max(fwhm**2 - 0.5, 1)),
+        core_slope=dice.log_uniform(2.2, 12),
+        halo_share=dice.uniform(0, 0.3),
+        halo_width=dice.log_uniform(1.4, 4),
+        halo_slope=dice.log_uniform(1.4, 4),
+        stretch=(stretch, stretch * dice.random() + _scatter(dice, 0.025)),
+        halo_shift=_scatter(dice, dice.choice((0.02, 0.08))),
+        shape=(side, side + dice.choice((0, 0, 0, 2))),
+        round_edge=dice.chance(0.5),
+    )
+
+
+def perturbed(dice: Dice, seeing: Seeing) -> Seeing:
+    """Return the PSF that really applies where a survey's model gives `seeing`."""
+    error = dice.choices((0.005, 0.015, 0.06), (0.55, 0.37, 0.08))[0]
+    return seeing._replace(
+        fwhm=seeing.fwhm * math.exp(dice.gauss(0, error)),
+        halo_share=max(seeing.halo_share + dice.gauss(0, error), 0),
+        stretch=(seeing.stretch[0] + _scatter(dice, error / 3), seeing.stretch[1]),
+    )
+
+
+def with_model_noise(dice: Dice, psf: np.ndarray) -> np.ndarray:
+    """Add the noise of the stars that a PSF model is built from."""
+    noisy = psf + dice.arrays.normal(0, psf.max() * dice.log_uniform(2e-6, 5e-4), psf.shape) * (psf > 0)
+    return (noisy / noisy.sum()).astype(np.float32)
