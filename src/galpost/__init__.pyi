@@ -6,6 +6,7 @@ from .core.errors import RequestError as RequestError
 from .core.posterior import Posterior as Posterior
 from .io.arrays import Images as Images
 from .io.inspection import inspect as inspect
+from .network.training import train as train
 from .survey import hsc as hsc
 from .survey.catalog import Catalog as Catalog
 from .survey.catalog import read_catalog as read_catalog

@@ -1,0 +1,50 @@
+"""Coverage on labelled galaxies, and the widening that makes it nominal."""
+
+import numpy as np
+
+from ..core import marginals
+from ..core.mixtures import Mixtures
+from ..core.quantities import LEVELS
+from .examples import Examples
+from .model import Model
+
+_FACTORS = np.exp(np.linspace(np.log(0.4), np.log(8), 151))
+
+
+def posteriors_for(model: Model, examples: Examples) -> Mixtures:
+    """Return the model's posteriors, in the units of the examples' targets."""
+    output = model.infer(examples.planes, examples.features)
+    return model.posteriors(output, np.zeros(examples.targets.shape), np.zeros(examples.size))
+
+
+def coverage(posteriors: Mixtures, targets: np.ndarray) -> np.ndarray:
+    """Return the share of labels inside each central interval of `LEVELS`, shape ``(axes, levels)``."""
+    result = np.full((len(posteriors.axes), len(LEVELS)), np.nan)
+    tails = (1 - np.array(list(LEVELS.values()))) / 2
+    for index, axis in enumerate(posteriors.axes):
+        known = ~np.isnan(targets[:, index])
+        if known.any():
+            values = targets[known, index].astype(float)[:, None]
+            low = high = marginals.cumulative_probability(*posteriors[known].marginal(axis.name), values)
+            if axis.transform == "fraction":  # a label on a point mass has a range of ranks
+                low, high = np.where(values <= 0, 0, low), np.where(values >= 1, 1, high)
+            inside = np.minimum(high, 1 - tails) - np.maximum(low, tails)
+            result[index] = np.where(
+                high > low, inside.clip(0) / np.maximum(high - low, 1e-300), inside >= 0
+            ).mean(0)
+    return result
+
+
+def best_widening(posteriors: Mixtures, targets: np.ndarray) -> np.ndarray:
+    """Return, for each axis, the factor on the widths that brings coverage closest to nominal.
+
+    Misses count in units of their sampling error, and a weak prior keeps the factor near 1 where the
+    labels are few.
+    """
+    levels, counts = np.array(list(LEVELS.values()))[:2], (~np.isnan(targets)).sum(0)
+    costs = []
+    for factor in _FACTORS:
+        covered = coverage(posteriors.widened(np.full(len(posteriors.axes), factor)), targets)[:, :2]
+        misses = np.nan_to_num((covered - levels) ** 2 / (levels * (1 - levels))).sum(1)
+        costs.append(counts * misses + (np.log(factor) / 0.3) ** 2)
+    return _FACTORS[np.argmin(costs, 0)]

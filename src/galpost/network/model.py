@@ -1,0 +1,156 @@
+"""A trained network with all that is needed to use it, and the file that holds them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import resources
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from ..core.errors import RequestError
+from ..core.mixtures import Mixtures
+from ..core.quantities import Quantity
+from ..io.atomic import atomic_path
+from .base import Network, Output
+from .inputs import Inputs
+from .multiscale import Multiscale
+from .recipe import Recipe, validated
+
+FORMAT_VERSION = 1
+LARGEST_FILE_BYTES = 2 << 30
+BUNDLED = Path(str(resources.files("galpost") / "models" / "default.safetensors"))
+ModelName = str | PathLike[str] | None
+
+
+@dataclass
+class Model:
+    """A network, the recipe that made it, and its calibration.
+
+    Attributes:
+        recipe: Its `limits` are the trained range.
+        network: In evaluation mode, except while it is trained.
+        widening: The factor on each target's posterior width that makes its intervals cover.
+        history: One record for each stage of training or calibration.
+    """
+
+    recipe: Recipe
+    network: Network
+    widening: np.ndarray
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+    @classmethod
+    def untrained(cls, recipe: Recipe) -> "Model":
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(recipe.training.seed)
+            return cls(recipe, _build(recipe).eval(), np.ones(len(recipe.targets)))
+
+    @property
+    def axes(self) -> tuple[Quantity, ...]:
+        return self.recipe.targets
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.target_shift.device
+
+    def log_units(self, inputs: Sequence[Inputs]) -> np.ndarray:
+        """Return what takes the network's latent values to physical ones, shape ``(rows, axes)``."""
+        units = np.log([(1.0, one.length_unit, one.flux_unit) for one in inputs])
+        return units[:, [("none", "length", "flux").index(axis.scaling) for axis in self.axes]]
+
+    def infer(self, planes: Tensor, features: Tensor) -> Output:
+        """Run the network. Every pass has one size, so rounding does not depend on a galaxy's batch."""
+        size, outputs = self.network.batch_size, []
+        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            for first in range(0, len(planes), size):
+                rows = torch.arange(first, first + size).clamp(max=len(planes) - 1)
+                batch = (part[rows].to(self.device, torch.float32) for part in (planes, features))
+                output = self.network.posterior(*batch)
+                outputs.append(
+                    [*output.mixture, output.crop, *([] if output.scores is None else [output.scores])]
+                )
+        parts = [torch.cat(column)[: len(planes)].cpu() for column in zip(*outputs, strict=True)]
+        return Output(output.mixture._make(parts[:3]), parts[3], parts[4] if len(parts) > 4 else None)
+
+    def posteriors(self, output: Output, log_units: np.ndarray, zeropoints: np.ndarray) -> Mixtures:
+        """Return calibrated posteriors in physical units."""
+        log_weights, means, covariances = (part.double().numpy() for part in output.mixture)
+        factors = np.linalg.cholesky(covariances * (1 + 1e-6 * np.eye(len(self.axes))))
+        mixtures = Mixtures(self.axes, np.exp(log_weights), means + log_units[:, None], factors, zeropoints)
+        return mixtures.widened(self.widening)
+
+    def save(self, path: Path) -> None:
+        """Write one safetensors file. Matrices that half precision holds exactly are stored in it."""
+        tensors = {name: tensor.cpu().contiguous() for name, tensor in self.network.state_dict().items()}
+        tensors |= {
+            name: t.half() for name, t in tensors.items() if t.ndim > 1 and torch.equal(t.half().float(), t)
+        }
+        about = {
+            "format_version": FORMAT_VERSION,
+            "recipe": self.recipe.model_dump(mode="json"),
+            "widening": self.widening.tolist(),
+            "history": self.history,
+        }
+        with atomic_path(path) as temporary:
+            temporary.write_bytes(safetensors.torch.save(tensors, {"galpost": json.dumps(about)}))
+
+    def round_weights(self) -> None:
+        """Round the matrices to half precision, which halves the file."""
+        for parameter in self.network.parameters():
+            if parameter.ndim > 1:
+                parameter.data = parameter.data.half().float()
+
+
+def load_model(name: ModelName = None, device: str = "cpu") -> Model:
+    """Read a model file; by default the bundled one. No code in it is run."""
+    path = BUNDLED if name is None else Path(name)
+    try:
+        if path.stat().st_size > LARGEST_FILE_BYTES:
+            raise ValueError(f"it is larger than {LARGEST_FILE_BYTES >> 30} GiB")
+        with safetensors.safe_open(path, "pt") as file:
+            about = json.loads((file.metadata() or {}).get("galpost", "null"))
+            if not about:
+                raise ValueError("it has no galpost description")
+            if about["format_version"] > FORMAT_VERSION:
+                raise RequestError(
+                    f"The model {path} was made by a later galpost. Upgrade galpost to use it."
+                )
+            tensors = {key: file.get_tensor(key).float() for key in file.keys()}  # noqa: SIM118 (not a dict)
+        recipe = validated(about["recipe"], f"The model {path}")
+        with torch.device("meta"):
+            network = _build(recipe)
+        network.load_state_dict(tensors, assign=True)
+        widening = np.array(about["widening"], float).reshape(len(recipe.targets))
+        if not (all(np.isfinite(t.numpy()).all() for t in tensors.values()) and (widening > 0).all()):
+            raise ValueError("some of its numbers are not finite")
+        history = list(about["history"])
+    except RequestError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
+        reason = (
+            error.strerror if isinstance(error, OSError) and error.strerror else str(error).splitlines()[0]
+        )
+        advice = "Give a whole file written by galpost train, finetune or import-gampen."
+        raise RequestError(f"Cannot read the model {path}: {reason.rstrip('.:')}. {advice}") from None
+    return Model(recipe, network.to(resolve_device(device)).eval(), widening, history)
+
+
+def resolve_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    kind, _, index = name.partition(":")
+    if name != "cpu" and not (
+        kind == "cuda" and (index or "0") in map(str, range(torch.cuda.device_count()))
+    ):
+        raise RequestError(f"There is no device {name!r} here. Use cpu, or auto for CUDA where there is one.")
+    return torch.device(name)
+
+
+def _build(recipe: Recipe) -> Network:
+    return Multiscale(recipe.network, len(recipe.targets), len(recipe.band))

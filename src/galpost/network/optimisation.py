@@ -1,0 +1,170 @@
+"""The loop that improves a network, with validation, checkpoints and early stopping."""
+
+import copy
+import functools
+import math
+import pickle
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.optim import Optimizer
+
+from ..core.errors import RequestError
+from ..io.atomic import atomic_path
+from .examples import Examples, Pool, SceneSource, stream
+from .loss import losses
+from .model import Model
+from .muon import Muon
+from .recipe import Training
+
+CHECKPOINT_VERSION = 1
+_WARM_UP, _DECAY = 0.02, 0.7  # shares of the steps
+_VALIDATION_PIXELS = 1 << 22
+
+Curve = list[dict[str, float]]
+
+
+@dataclass
+class Run:
+    """The circumstances of a training run, none of which changes what is learnt.
+
+    Attributes:
+        workers: Processes that draw examples; 0 draws them between steps.
+        checkpoint: Where progress is saved and resumed from.
+        deadline: The `time.monotonic` at which to save and stop.
+        on_step: Called with the number of steps done and the validation curve so far.
+    """
+
+    workers: int = 0
+    checkpoint: Path | None = None
+    deadline: float = math.inf
+    on_step: Callable[[int, Curve], None] = field(default=lambda step, curve: None)
+
+
+def optimise(
+    model: Model, source: SceneSource, validation: Examples, run: Run, patience: int | None = None
+) -> Curve:
+    """Train a model in place, as its recipe says, and return the validation curve.
+
+    With `patience`, it stops once that many checks have not improved on the best, and keeps the best weights,
+    which may be those that it started with.
+    """
+    settings, network, device = model.recipe.training, model.network, model.device
+    optimisers = _optimisers(model, settings)
+    state = _resume(model, optimisers, run.checkpoint)
+    start, curve = state["step"], state["curve"]
+    pool = Pool(stream(model, source, state["chunks"], run.workers), settings.pool, device)
+    head_start = min(settings.pool, settings.batch_size * min(40, settings.steps / settings.reuse / 4))
+    validation, parameters = validation.to(device), list(network.parameters())
+    if patience and not curve:
+        curve.append({"step": 0, "validation": validation_loss(model, validation)})
+    best = copy.deepcopy(network.state_dict()) if patience else {}
+
+    torch.manual_seed(settings.seed << 32 | start)
+    total, count = torch.zeros((), device=device), 0
+    for step in range(start, settings.steps):
+        batch = pool.draw(
+            settings.batch_size, head_start + (step - start) * settings.batch_size / settings.reuse
+        )
+        network.train()
+        loss, surprise = losses(model, batch)
+        network.zero_grad()
+        loss.mean().backward()
+        if settings.optimiser != "sgd":
+            torch.nn.utils.clip_grad_norm_(parameters, 1.0)
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = settings.learning_rate * _rate_factor(settings, step)
+            optimiser.step()
+        network.eval()
+        total, count = total + surprise.detach().mean(), count + 1
+
+        done, out_of_time = step + 1, time.monotonic() > run.deadline
+        if out_of_time or done * settings.checks // settings.steps > step * settings.checks // settings.steps:
+            curve.append(
+                {
+                    "step": done,
+                    "training": float(total) / count,
+                    "validation": validation_loss(model, validation),
+                }
+            )
+            if not math.isfinite(curve[-1]["training"]):
+                raise RequestError(f"Training diverged by step {done}. Lower the recipe's learning_rate.")
+            total, count = torch.zeros_like(total), 0
+            if run.checkpoint:
+                progress = {"step": done, "curve": curve, "chunks": state["chunks"] + pool.chunks_taken}
+                _save(model, optimisers, progress, run.checkpoint)
+        run.on_step(done, curve)
+        if patience and not count:
+            since_best = len(curve) - 1 - int(np.argmin([point["validation"] for point in curve]))
+            best = best if since_best else copy.deepcopy(network.state_dict())
+            if since_best >= patience:
+                break
+        if out_of_time:
+            break
+    if patience:
+        network.load_state_dict(best)
+    return list(curve)
+
+
+@torch.no_grad()
+def validation_loss(model: Model, examples: Examples) -> float:
+    """Return the mean negative log probability of the labels."""
+    size = max(_VALIDATION_PIXELS // examples.planes[0].numel(), 1)
+    batches = (examples.take(slice(first, first + size)) for first in range(0, examples.size, size))
+    return float(torch.cat([losses(model, batch)[1] for batch in batches]).mean())
+
+
+def _optimisers(model: Model, settings: Training) -> list[Optimizer]:
+    named, decay = dict(model.network.named_parameters()), settings.weight_decay
+    if settings.optimiser == "sgd":
+        return [torch.optim.SGD(named.values(), momentum=settings.momentum, weight_decay=decay)]
+    adam = functools.partial(torch.optim.AdamW, betas=(0.9, 0.98), fused=True)
+    if settings.optimiser == "adamw":
+        return [adam(named.values(), weight_decay=decay)]
+    # Muon suits the hidden matrices. The output layers and the vectors do better with Adam.
+    hidden = [
+        name for name, p in named.items() if p.ndim == 2 and min(p.shape) > 1 and not name.startswith("head")
+    ]
+    matrices = [named.pop(name) for name in hidden]
+    return [Muon(matrices, settings.momentum, decay), adam(named.values(), weight_decay=0)]
+
+
+def _rate_factor(settings: Training, step: int) -> float:
+    if settings.optimiser == "sgd":
+        return 1.0
+    return min((step + 1) / (_WARM_UP * settings.steps), 1.0, (1 - step / settings.steps) / _DECAY)
+
+
+def _save(model: Model, optimisers: list[Optimizer], progress: dict[str, Any], path: Path) -> None:
+    state = {
+        "format_version": CHECKPOINT_VERSION,
+        "recipe": model.recipe.model_dump(mode="json"),
+        "network": model.network.state_dict(),
+        "optimisers": [optimiser.state_dict() for optimiser in optimisers],
+    }
+    with atomic_path(path) as temporary:
+        torch.save(state | progress, temporary)
+
+
+def _resume(model: Model, optimisers: list[Optimizer], path: Path | None) -> dict[str, Any]:
+    if path is None or not path.exists():
+        return {"step": 0, "curve": [], "chunks": 0}
+    try:
+        state = torch.load(path, model.device, weights_only=True)
+    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+        raise RequestError(f"The checkpoint {path} is damaged. Delete it to start again.") from None
+    if state["format_version"] > CHECKPOINT_VERSION:
+        raise RequestError(f"The checkpoint {path} was made by a later galpost. Upgrade galpost to resume.")
+    if model.recipe.model_validate(state["recipe"]) != model.recipe:
+        raise RequestError(
+            f"The checkpoint {path} is of another recipe. Delete it, or choose another output."
+        )
+    model.network.load_state_dict(state["network"])
+    for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
+        optimiser.load_state_dict(saved)
+    return dict(state)
