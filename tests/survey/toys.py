@@ -1,6 +1,7 @@
 """A cheap estimator, and inputs for it whose right answers are known."""
 
 import os
+import sys
 import time
 from dataclasses import dataclass
 
@@ -103,3 +104,8 @@ def make_input(folder, ids, images=1, **columns):
     }
     pyarrow.csv.write_csv(pa.table(table | columns), folder / "input.csv")
     return folder / "input.csv"
+
+
+def environment():
+    """For other interpreters, which must find these toys too."""
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}

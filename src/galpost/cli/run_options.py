@@ -13,9 +13,21 @@ Output = Annotated[Path, Option("--output", "-o", help="Catalogue to write: .par
 Samples = Annotated[int, Option(min=0, help="Joint draws to store for each galaxy.")]
 Seed = Annotated[int, Option(help="Keys every random stream.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.")]
+Progress = Annotated[bool, Option(help="Show the progress of a run that takes a while.")]
 
 
-def run_options(overwrite: Overwrite = False) -> dict[str, Any]:
+def run_options(
+    overwrite: Overwrite = False,
+    workers: Annotated[
+        int | None, Option(min=1, help="Processes to use. Default: one for a short run, else every core.")
+    ] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
+    detect: Annotated[bool, Option("--detect", help="Find the sources in each image first.")] = False,
+    redshift_column: Annotated[
+        str | None, Option(metavar="NAME", help="Gives sizes in kpc. Default: redshift or z_best.")
+    ] = None,
+    progress: Progress = True,
+) -> dict[str, Any]:
     return dict(locals())
 
 

@@ -19,6 +19,7 @@ from ..io.options import PathName
 from ..io.writers import write_table
 from ..io.writers.rows import Rows, is_list, note, provenance_of
 from .jobs import ERROR, FLAGS, list_values
+from .measure import axes_of
 from .stored import open_stored
 
 if TYPE_CHECKING:
@@ -62,12 +63,16 @@ class Catalog:
         """Return one column. A column of draws has the shape ``(rows, draws)``."""
         return _to_numpy(self.to_arrow([column])[column])
 
-    def to_arrow(self, columns: Sequence[str] | None = None) -> pa.Table:
-        """Load some columns, or all of them."""
-        for name in columns or ():
+    def select(self, columns: Sequence[str]) -> "Catalog":
+        """Return the catalogue with only these columns."""
+        for name in columns:
             if name not in self:
                 raise RequestError(f"The catalogue has no column {name!r}. It has {', '.join(self.columns)}.")
-        return self.rows.read(columns)
+        return Catalog(self.rows.select(list(dict.fromkeys(columns))))
+
+    def to_arrow(self, columns: Sequence[str] | None = None) -> pa.Table:
+        """Load some columns, or all of them."""
+        return (self if columns is None else self.select(columns)).rows.read()
 
     def to_pandas(self, columns: Sequence[str] | None = None) -> "pandas.DataFrame":
         """Load some columns, or all of them. Needs pandas."""
@@ -134,13 +139,13 @@ class Catalog:
     def _axes(self) -> tuple[Quantity, ...]:
         if "posterior" not in self or "axes" not in self.provenance:
             raise RequestError("This catalogue holds no posteriors. Write it as .parquet, .fits or .ecsv.")
-        return tuple(Quantity(**axis) for axis in self.provenance["axes"])
+        return axes_of(self.rows.schema)
 
     def __repr__(self) -> str:
         return f"<Catalog of {len(self):,} rows and {len(self.columns)} columns>"
 
     def _repr_html_(self) -> str:
-        medians = [q.name for q in reported(tuple(Quantity(**a) for a in self.provenance.get("axes", ())))]
+        medians = [q.name for q in reported(axes_of(self.rows.schema))]
         wanted = ["object_id", *medians, FLAGS.name, ERROR.name] if medians else self.columns[:10]
         names = [name for name in wanted if name in self]
         first = next(self.rows.batches(names), None)

@@ -11,12 +11,12 @@ import pyarrow as pa
 
 from ..core.cutout import Cutout
 from ..core.errors import RequestError, RowError
+from ..io.tables import CARRIED_PREFIX
 from ..io.targets import Reader
 from ..io.writers.rows import described, is_list, note
 
 Row = Mapping[str, Any]
 
-CARRIED_PREFIX = "input_"
 FLAGS = described("flags", pa.string(), description="Warnings, joined by commas; empty for a clean row")
 ERROR = described("error", pa.string(), description="Why the row was not measured; empty if it was")
 
@@ -43,6 +43,18 @@ class Job(Protocol):
         """Process a batch, given with its input rows. Raises `RowError` if it holds a hopeless cutout."""
 
 
+class BoundJob(Protocol):
+    """All that a worker needs to turn input rows into output rows."""
+
+    @property
+    def batch_size(self) -> int: ...
+
+    def __call__(self, inputs: pa.RecordBatch) -> pa.RecordBatch: ...
+
+    def failed(self, inputs: pa.RecordBatch, error: RowError) -> pa.RecordBatch:
+        """Return the output for rows that could not be processed."""
+
+
 def list_field(name: str, length: int, unit: str, description: str) -> pa.Field:
     """Declare a column that holds `length` numbers in each row."""
     field = described(name, pa.list_(pa.float32()), unit, description)
@@ -63,28 +75,21 @@ def list_values(column: pa.Array) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Task:
-    """A job bound to an input: all that a worker needs to turn input rows into output rows."""
+    """A `Job` bound to an input, which flags the rows that fail."""
 
     job: Job
     reader: Reader
     input_schema: pa.Schema
 
+    @property
+    def batch_size(self) -> int:
+        return self.job.batch_size
+
     @cached_property
     def schema(self) -> pa.Schema:
         """The input's columns, renamed where they clash, then the job's, with `ERROR` after `FLAGS`."""
-        # Case is ignored because FITS and SQL ignore it.
-        results = {name.lower() for name in self._results.names}
-        taken = results | {name.lower() for name in self.input_schema.names}
-        carried = []
-        for field in self.input_schema:
-            name = field.name
-            if name.lower() in results:
-                while name.lower() in taken:
-                    name = CARRIED_PREFIX + name
-            results.add(name.lower())
-            taken.add(name.lower())
-            carried.append(field.with_name(name))
-        return pa.schema([*carried, *self._results])
+        carried = carried_fields(self.input_schema, self._results.names)
+        return pa.schema([*carried, *self._results], self.job.schema.metadata)
 
     @cached_property
     def _results(self) -> pa.Schema:
@@ -97,11 +102,12 @@ class Task:
         return self._joined(inputs, pa.concat_batches(results))
 
     def failed(self, inputs: pa.RecordBatch, error: RowError) -> pa.RecordBatch:
-        """Return the output for rows that could not be processed."""
         return self._joined(inputs, self._failures([error] * len(inputs)))
 
     def _joined(self, inputs: pa.RecordBatch, results: pa.RecordBatch) -> pa.RecordBatch:
-        return pa.record_batch([*inputs.select(self.input_schema.names).columns, *results.columns], self.schema)
+        return pa.record_batch(
+            [*inputs.select(self.input_schema.names).columns, *results.columns], self.schema
+        )
 
     def _batch(self, rows: list[Row]) -> pa.RecordBatch:
         cutouts, errors = {}, {}
@@ -109,7 +115,7 @@ class Task:
             try:
                 cutouts[index] = self.reader.read(row, self.job.window)
             except Exception as error:
-                errors[index] = _row_error(error, "unreadable")
+                errors[index] = row_error(error, "unreadable")
         order, pieces = [], []
         attempts = [list(cutouts)] if cutouts else []
         while attempts:
@@ -117,9 +123,9 @@ class Task:
             try:
                 result = self.job([cutouts[index] for index in chosen], [rows[index] for index in chosen])
             except Exception as error:
-                row_error = _row_error(error, "failed")
+                fault = row_error(error, "failed")
                 if len(chosen) == 1:
-                    errors[chosen[0]] = row_error
+                    errors[chosen[0]] = fault
                 else:
                     attempts += [[index] for index in reversed(chosen)]
             else:
@@ -138,6 +144,20 @@ class Task:
         return pa.record_batch(columns, self._results)
 
 
+def carried_fields(inputs: pa.Schema, reserved: Sequence[str]) -> list[pa.Field]:
+    """Return the input's fields, with a prefix on any name that is taken. Like FITS, this ignores case."""
+    used = {name.lower() for name in reserved}
+    original = {name.lower() for name in inputs.names}
+    fields = []
+    for field in inputs:
+        name = field.name
+        while name.lower() in used or (name != field.name and name.lower() in original):
+            name = CARRIED_PREFIX + name
+        used.add(name.lower())
+        fields.append(field.with_name(name))
+    return fields
+
+
 def blank_column(field: pa.Field, count: int) -> pa.Array:
     """Return the values of rows that have none: NaN where the type allows it."""
     if pa.types.is_floating(field.type):
@@ -149,7 +169,7 @@ def blank_column(field: pa.Field, count: int) -> pa.Array:
     return pa.nulls(count, field.type)
 
 
-def _row_error(error: Exception, flag: str) -> RowError:
+def row_error(error: Exception, flag: str) -> RowError:
     """Return what to report for a row, or raise an error that concerns the whole run."""
     if isinstance(error, RequestError) or (isinstance(error, OSError) and error.errno in _DISK_FULL):
         raise error

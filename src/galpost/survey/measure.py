@@ -13,9 +13,9 @@ from ..core.cutout import Cutout
 from ..core.errors import RequestError, RowError
 from ..core.estimator import Estimator
 from ..core.mixtures import Mixtures, packed_size, summary_names
-from ..core.quantities import BT, reported
+from ..core.quantities import BT, Quantity, reported
 from ..core.randomness import stream
-from ..io.writers.rows import described, with_provenance
+from ..io.writers.rows import described, provenance_of, with_provenance
 from .jobs import FLAGS, list_column, list_field
 
 MAX_SAMPLES = 100_000
@@ -72,7 +72,7 @@ class MeasureJob:
         if not np.isfinite(packed[:, 1:]).all():
             raise RowError("the posterior is not finite", "failed")
         flags = {**measured.flags, "no_zeropoint": np.isnan(posteriors.zeropoints)}
-        columns = {**posteriors.summaries(), **measured.extras}
+        columns: dict[str, Any] = {**posteriors.summaries(), **measured.extras}
         if BT in posteriors.axes:
             columns |= morphology.classify(posteriors)
         columns |= {"flags": _joined(flags, len(cutouts)), "posterior": list_column(packed)}
@@ -85,6 +85,11 @@ class MeasureJob:
         return pa.record_batch(
             [pa.array(columns[field.name], field.type) for field in self.schema], self.schema
         )
+
+
+def axes_of(schema: pa.Schema) -> tuple[Quantity, ...]:
+    """Return the axes of the posteriors that a table holds; none if its provenance names none."""
+    return tuple(Quantity(**axis) for axis in provenance_of(schema).get("axes", ()))
 
 
 def _joined(flags: Mapping[str, np.ndarray], count: int) -> list[str]:

@@ -34,5 +34,9 @@ def write_table(
     path = Path(path)
     check_output(path, overwrite)
     writer = importlib.import_module(f"{__name__}.{_MODULES[path.suffix.lower()]}")
-    with atomic_path(path, scratch) as temporary:
-        writer.write(Rows.of(table), temporary)
+    try:
+        with atomic_path(path, scratch) as temporary:
+            writer.write(Rows.of(table), temporary)
+    except OSError as error:
+        reason = " ".join(str(error).split())
+        raise RequestError(f"Cannot write {path}: {reason}. Mend this, and repeat the command.") from error

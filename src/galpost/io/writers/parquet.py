@@ -1,12 +1,12 @@
 """Parquet, which keeps every type and all metadata."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet
 
-from .rows import BATCH_ROWS, Rows
+from .rows import BATCH_ROWS, Rows, gathered
 
 _GROUP_BYTES = 24 << 20
 
@@ -32,16 +32,3 @@ def read(path: Path) -> Rows:
             start = max(start - size, 0)
 
     return Rows(file.schema_arrow, file.metadata.num_rows, source)
-
-
-def gathered(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
-    """Join batches into tables of about `size` bytes."""
-    held, total = [], 0
-    for batch in batches:
-        held.append(batch)
-        total += batch.nbytes
-        if total >= size:
-            yield pa.Table.from_batches(held)
-            held, total = [], 0
-    if held:
-        yield pa.Table.from_batches(held)

@@ -1,7 +1,7 @@
 """Tables that may be too large for memory."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +35,20 @@ class Rows:
 
         return cls(table.schema, len(table), source)
 
+    @classmethod
+    def streamed(
+        cls, schema: pa.Schema, count: int, batches: Callable[[], Iterable[pa.RecordBatch]]
+    ) -> "Rows":
+        """Wrap a function that yields all rows and columns, from the start."""
+
+        def source(names: list[str], start: int) -> Iterator[pa.RecordBatch]:
+            for batch in batches():
+                if start < len(batch):
+                    yield batch.select(names).slice(start)
+                start = max(start - len(batch), 0)
+
+        return cls(schema, count, source)
+
     def __len__(self) -> int:
         return self.count
 
@@ -52,6 +66,19 @@ class Rows:
         """Load all rows."""
         chosen = self if columns is None else self.select(columns)
         return pa.Table.from_batches(chosen.batches(), chosen.schema)
+
+
+def gathered(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
+    """Join batches into tables of about `size` bytes."""
+    held, total = [], 0
+    for batch in batches:
+        held.append(batch)
+        total += batch.nbytes
+        if total >= size:
+            yield pa.Table.from_batches(held)
+            held, total = [], 0
+    if held:
+        yield pa.Table.from_batches(held)
 
 
 def described(name: str, kind: pa.DataType, unit: str = "", description: str = "") -> pa.Field:

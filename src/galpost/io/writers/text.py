@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +17,14 @@ from .rows import Rows, as_text, described, is_list, is_number, note, provenance
 _FORMULA = r"'*(\s*[=+\-@]|[\t\r])"
 _NUMBER_OR_ANGLE = r"^[+-]\.?\d[\d.: dms]*([eE][+-]?\d+)?$"
 _NOTES = ("unit", "description")
+_BLOCK_BYTES = 8 << 20
 
 
 def write(rows: Rows, path: Path) -> None:
-    extended = path.suffix.lower() == ".ecsv"
-    if not extended:
-        rows = rows.select([field.name for field in rows.schema if not is_list(field.type)])
+    rows = rows.select([field.name for field in _kept(rows.schema, path)])
     names = _guarded(pa.array(rows.schema.names)).to_pylist()
     with path.open("wb") as file:
-        if extended:
+        if path.suffix.lower() == ".ecsv":
             file.write(_ecsv_header(rows.schema, names).encode())
         schema = pa.schema(
             (name, field.type if is_number(field.type) else pa.string())
@@ -39,41 +39,66 @@ def read_ecsv(path: Path) -> Rows | None:
     """Load a table that `write` gave a provenance. Returns None for any other."""
     from astropy.table.meta import get_header_from_yaml
 
-    with path.open(encoding="utf-8") as file:
-        lines = list(itertools.takewhile(lambda line: line.startswith("#"), file))
+    lines = _comments(path)
     header = get_header_from_yaml(line[2:].rstrip("\n") for line in lines[1:]) or {}
     if "galpost" not in header.get("meta", {}):
         return None
-    columns = header["datatype"]
-    table = pyarrow.csv.read_csv(
-        path,
-        pyarrow.csv.ReadOptions(skip_rows=len(lines), block_size=1 << 24),
-        pyarrow.csv.ParseOptions(delimiter=header.get("delimiter", " "), newlines_in_values=True),
-        pyarrow.csv.ConvertOptions(
-            column_types={c["name"]: c["datatype"] for c in columns}, null_values=[""]
-        ),
-    )
-    fields, arrays = [], []
-    for column, values in zip(columns, table.columns, strict=True):
-        if "[" in column.get("subtype", ""):
-            kind = pa.list_(pa.type_for_alias(column["subtype"].partition("[")[0]))
-            values = pa.array((json.loads(cell) for cell in values.to_pylist()), kind)
-        fields.append(described(column["name"], values.type, *(column.get(key, "") for key in _NOTES)))
-        arrays.append(values)
+    fields = []
+    for column in header["datatype"]:
+        element, bracket, _ = column.get("subtype", "").partition("[")
+        kind = pa.list_(pa.type_for_alias(element)) if bracket else pa.type_for_alias(column["datatype"])
+        fields.append(described(column["name"], kind, *(column.get(key, "") for key in _NOTES)))
     schema = with_provenance(pa.schema(fields), header["meta"]["galpost"])
-    return Rows.of(unguarded(pa.table(arrays, schema=schema)))
+    return Rows.of(pa.Table.from_batches(_batches(path, schema, header.get("delimiter", " ")), schema))
 
 
-def unguarded(table: pa.Table) -> pa.Table:
-    """Remove the apostrophes that keep cells from being taken for formulas."""
+def stream(path: Path, schema: pa.Schema, count: int) -> Rows:
+    """Open, without loading it, the file that `write` made from `count` rows with this schema."""
+    fields = [
+        field if _is_vector(field.type) else field.with_type(_plain(field.type))
+        for field in _kept(schema, path)
+    ]
+    stored = pa.schema(fields, schema.metadata)
+    return Rows.streamed(stored, count, lambda: _batches(path, stored, ","))
 
-    def restored(text: pa.Array) -> pa.Array:
-        return pc.replace_substring_regex(text, f"^'({_FORMULA})", r"\1")
 
-    names = restored(pa.array(table.column_names)).to_pylist()
-    fields = [field.with_name(name) for field, name in zip(table.schema, names, strict=True)]
-    columns = [restored(column) if pa.types.is_string(column.type) else column for column in table.columns]
-    return pa.table(columns, schema=pa.schema(fields, table.schema.metadata))
+def _plain(kind: pa.DataType) -> pa.DataType:
+    return kind if is_number(kind) or pa.types.is_boolean(kind) else pa.string()
+
+
+def _kept(schema: pa.Schema, path: Path) -> list[pa.Field]:
+    return [field for field in schema if path.suffix.lower() == ".ecsv" or not is_list(field.type)]
+
+
+def _comments(path: Path) -> list[str]:
+    with path.open(encoding="utf-8") as file:
+        return list(itertools.takewhile(lambda line: line.startswith("#"), file))
+
+
+def _batches(path: Path, schema: pa.Schema, delimiter: str) -> Iterator[pa.RecordBatch]:
+    reader = pyarrow.csv.open_csv(
+        path,
+        pyarrow.csv.ReadOptions(
+            skip_rows=len(_comments(path)) + 1, column_names=schema.names, block_size=_BLOCK_BYTES
+        ),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(column_types={f.name: _plain(f.type) for f in schema}, null_values=[""]),
+    )
+    for batch in reader:
+        yield pa.record_batch(list(map(_parsed, batch.columns, schema.types)), schema)
+
+
+def _parsed(cells: pa.Array, kind: pa.DataType) -> pa.Array:
+    if is_list(kind):
+        return pa.array(map(json.loads, cells.to_pylist()), kind)
+    return unguarded(cells)
+
+
+def unguarded(cells: pa.Array) -> pa.Array:
+    """Remove the apostrophes that keep text from being taken for a formula."""
+    if not pa.types.is_string(cells.type):
+        return cells
+    return pc.replace_substring_regex(cells, f"^'({_FORMULA})", r"\1")
 
 
 def _guarded(text: pa.Array) -> pa.Array:

@@ -1,0 +1,92 @@
+"""Distances, a model for each row, and detection."""
+
+import fitsio
+import numpy as np
+import pytest
+from astropy import units
+from astropy.cosmology import Planck18
+from astropy.wcs import WCS
+
+from galpost import Catalog, Images, RequestError
+from galpost.survey import detection
+from galpost.survey.measure import MeasureJob
+from galpost.survey.routing import for_each_model
+from galpost.survey.runner import run
+from survey.toys import PixelJob, ToyEstimator, make_input
+
+
+def test_physical_sizes_follow_planck18(tmp_path):
+    redshifts = [0.003, 0.5, 3.0, 0.5, -99, None]
+    source = make_input(tmp_path, 6, redshift=redshifts, redshift_err=[0, None, -1, 0.05, 0, 0])
+    catalog = Catalog(run(MeasureJob(ToyEstimator()), source, None))
+    z = np.array(redshifts[:3])
+    scale = Planck18.kpc_proper_per_arcmin(z).to_value(units.kpc / units.arcsec)
+    for suffix in ("", "_lo68", "_hi95"):
+        found, angles = catalog[f"re_major_kpc{suffix}"], catalog[f"re_major_arcsec{suffix}"]
+        np.testing.assert_allclose(found[:3], angles[:3] * scale, rtol=1e-4)
+    absolute = catalog["mag"][:3] - Planck18.distmod(z).value
+    np.testing.assert_allclose(catalog["abs_mag_no_kcorr"][:3], absolute, atol=1e-3)
+    draws = np.random.default_rng(0).normal([0.5, 0], [0.05, catalog["mag_std"][3]], (2000, 2))
+    spread = np.std(Planck18.distmod(draws[:, 0]).value + draws[:, 1])
+    assert catalog["abs_mag_no_kcorr_std"][3] == pytest.approx(spread, rel=0.05)
+    assert np.isnan(catalog["re_kpc"][4:]).all()
+    assert np.isfinite(catalog["re_arcsec"]).all()
+    with pytest.raises(RequestError, match="zspec is not in the input"):
+        run(MeasureJob(ToyEstimator()), source, None, redshift_column="zspec")
+
+
+def test_each_row_gets_its_own_model(tmp_path):
+    models = {"low": ToyEstimator(2.0, components=1), "high": ToyEstimator(0.5, components=3, window=9)}
+    source = make_input(tmp_path, 6, z_bin=["high", "low", "low", "mid", "high", None])
+    catalog = Catalog(run(for_each_model(MeasureJob, models, "z_bin"), source, tmp_path / "out.fits"))
+    np.testing.assert_allclose(catalog["re_arcsec"], [0.5, 2, 2, np.nan, 0.5, np.nan], rtol=1e-3)
+    assert list(catalog["flags"]) == ["faint", "", "", "no_model", "", "no_model"]
+    assert catalog.posterior(1).median("re_arcsec") == catalog["re_arcsec"][1]
+    assert catalog.provenance["models"]["low"]["radius"] == 2
+    with pytest.raises(RequestError, match="bin is not in the input"):
+        run(for_each_model(MeasureJob, models, "bin"), source, None)
+    with pytest.raises(RequestError, match="give both"):
+        for_each_model(MeasureJob, models, None)
+
+
+def field(places, shape=(300, 500)):
+    y, x = np.indices(shape)
+    image = np.random.default_rng(1).normal(5, 1, shape)
+    for column, row in places:
+        image += 30 * np.exp(-((x - column) ** 2 + (y - row) ** 2) / 12)
+    return (1e-9 * image).astype(np.float32)
+
+
+def test_detection_finds_each_source_once_across_tiles(tmp_path, monkeypatch):
+    monkeypatch.setattr(detection, "TILE", 256)
+    places = np.array([[30.2, 40.7], [254.9, 100.0], [256.2, 255.0], [400.0, 280.5], [480.0, 9.0]])
+    header = {
+        "CTYPE1": "RA---TAN",
+        "CTYPE2": "DEC--TAN",
+        "CRVAL1": 150,
+        "CRVAL2": 2,
+        "CRPIX1": 1,
+        "CRPIX2": 1,
+    }
+    header |= {"CD1_1": -5e-5, "CD2_2": 5e-5}
+    fitsio.write(tmp_path / "a.fits", field(places), header=header)
+    fitsio.write(tmp_path / "b.fits", field([]), header=header)
+    (tmp_path / "in.csv").write_text("file_name,note\na.fits,first\nb.fits,blank\nc.fits,absent\n")
+    catalog = Catalog(run(PixelJob(), tmp_path / "in.csv", tmp_path / "out.parquet", detect=True))
+    assert list(catalog["flags"]) == [""] * 5 + ["no_source", "unreadable"]
+    assert list(catalog["note"]) == ["first"] * 5 + ["blank", "absent"]
+    assert len(set(catalog["object_id"])) == 7
+    order = np.argsort(catalog["x"])[:5]
+    np.testing.assert_allclose(np.c_[catalog["x"], catalog["y"]][order], places, atol=0.3)
+    ra, dec = WCS(header).pixel_to_world_values(*places.T)
+    np.testing.assert_allclose(np.c_[catalog["ra"], catalog["dec"]][order], np.c_[ra, dec], atol=2e-5, rtol=0)
+    assert (catalog["pixel"][:5] > 28e-9).all()
+
+
+def test_detection_takes_arrays_but_not_positions(tmp_path):
+    images = Images([field([(20, 30)], (64, 64)), field([(40, 9), (9, 50)], (64, 64))], pixel_scale=0.2)
+    catalog = Catalog(run(PixelJob(), images, None, detect=True))
+    assert list(catalog["object_id"]) == ["0_1", "1_1", "1_2"]
+    assert (catalog["pixel"] > 28e-9).all()
+    with pytest.raises(RequestError, match="not both"):
+        run(PixelJob(), make_input(tmp_path, 2), None, detect=True)

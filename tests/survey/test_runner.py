@@ -1,0 +1,154 @@
+import errno
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pytest
+
+from galpost import Catalog, RequestError, read_catalog
+from galpost.io.writers.rows import Rows
+from galpost.survey import checkpoint, dispatch, reorder, runner
+from galpost.survey.plan import cut, make_plan
+from galpost.survey.runner import run
+from survey.toys import PixelJob, environment, make_input
+
+
+def pixels(rows):
+    return Catalog(rows)["pixel"].round().tolist()
+
+
+def counted(count):
+    return list(range(1, count + 1))
+
+
+def finished_parts(output):
+    return len(list(Path(f"{output}.parts").glob("*.arrow")))
+
+
+class StoppedJob(PixelJob):
+    def __call__(self, cutouts, rows):
+        if rows[0]["object_id"] == "6":
+            raise KeyboardInterrupt
+        return super().__call__(cutouts, rows)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_plan_groups_images_and_keeps_every_row(seed):
+    rng = np.random.default_rng(seed)
+    names = rng.integers(0, rng.integers(1, 300), rng.integers(1, 3000)).astype(str)
+    plan = make_plan(Rows.of(pa.table({"file_name": names})), batch_size=3)
+    order = np.arange(len(names)) if plan.order is None else plan.order
+    assert sorted(order) == list(range(len(names)))
+    assert np.count_nonzero(names[order][1:] != names[order][:-1]) == len(set(names)) - 1
+    parts = list(cut(pa.table({"row": order}).to_batches(97), plan.sizes))
+    assert np.concatenate([part["row"] for part in parts]).tolist() == order.tolist()
+
+
+def test_reordering_spills_and_reads_from_any_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(reorder, "CHUNK_BYTES", 900)
+    places = np.random.default_rng(0).permutation(1000)
+    table = pa.Table.from_batches(pa.table({"place": places, "text": places.astype(str)}).to_batches(37))
+    with reorder.reordered(Rows.of(table), places, tmp_path) as rows:
+        assert rows.read()["text"].to_pylist() == [str(place) for place in range(1000)]
+        assert rows.row(567, ["place"]) == {"place": 567}
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "fits", "csv", "ecsv"])
+def test_large_result_is_read_from_its_file_in_input_order(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(reorder, "CHUNK_BYTES", 500)
+    monkeypatch.setattr(runner, "CHUNK_BYTES", 500)
+    rows = run(PixelJob(), make_input(tmp_path, 40, images=7), tmp_path / f"out.{suffix}")
+    assert pixels(rows) == counted(40)
+    assert set(Catalog(rows)["process"]) == {os.getpid()}
+    assert [path.name for path in tmp_path.glob("*out*")] == [f"out.{suffix}"]
+
+
+def test_slow_run_moves_to_workers(tmp_path, monkeypatch):
+    monkeypatch.setattr(dispatch, "_WORKER_START_SECONDS", 0.01)
+    monkeypatch.setattr(dispatch, "_room", lambda: 2)
+    catalog = Catalog(run(PixelJob(seconds=0.01), make_input(tmp_path, 30, images=3), None))
+    assert pixels(catalog.rows) == counted(30)
+    assert catalog["process"][0] == os.getpid() != catalog["process"][-1]
+    assert not [child for child in psutil.Process().children() if child.pid in catalog["process"]]
+
+
+def test_row_that_kills_its_worker_is_isolated(tmp_path, monkeypatch):
+    monkeypatch.setattr(dispatch, "_LONG_RUN_ROWS", 1)
+    catalog = Catalog(run(PixelJob(), make_input(tmp_path, ["a", "b", "c", "crash"]), None, workers=1))
+    assert list(catalog["flags"]) == ["", "", "", "crashed"]
+    np.testing.assert_allclose(catalog["pixel"], [1, 2, 3, np.nan])
+
+
+def test_interrupted_run_refuses_other_work(tmp_path):
+    source, output = make_input(tmp_path, 12), tmp_path / "out.parquet"
+    with pytest.raises(KeyboardInterrupt):
+        run(StoppedJob(), source, output)
+    assert (finished_parts(output), output.exists()) == (3, False)
+    with pytest.raises(RequestError, match="its model or options"):
+        run(PixelJob(label="other"), source, output)
+    with pytest.raises(RequestError, match="its input"):
+        run(PixelJob(), source, output, zeropoint=20)
+    with pytest.raises(RequestError, match="its input"):
+        run(PixelJob(), make_input(tmp_path, 13), output)
+    assert finished_parts(output) == 3
+    assert pixels(run(PixelJob(), source, output, overwrite=True)) == counted(13)
+
+
+def test_full_disk_loses_only_the_partition_under_way(tmp_path, monkeypatch):
+    source, output = make_input(tmp_path, 12), tmp_path / "out.parquet"
+    store = checkpoint.Checkpoint.__setitem__
+
+    def store_until_full(self, index, batch):
+        if index == 4:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        store(self, index, batch)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint.Checkpoint, "__setitem__", store_until_full)
+        with pytest.raises(RequestError, match=r"No space left.*repeat the command"):
+            run(PixelJob(), source, output)
+    catalog = Catalog(run(PixelJob(), source, output, workers=1))
+    assert pixels(catalog.rows) == counted(12)
+    assert (catalog["process"] == os.getpid()).tolist() == [True] * 8 + [False] * 4
+
+
+def test_foreign_folder_and_bad_options_are_refused(tmp_path):
+    source, output = make_input(tmp_path, 2), tmp_path / "out.parquet"
+    for options, message in [({"workers": 0}, "at least 1"), ({"zero_point": 1}, "no option 'zero_point'")]:
+        with pytest.raises(RequestError, match=message):
+            run(PixelJob(), source, output, **options)
+    (tmp_path / "out.parquet.parts").mkdir()
+    (tmp_path / "out.parquet.parts" / "thesis.tex").touch()
+    with pytest.raises(RequestError, match="in the way"):
+        run(PixelJob(), source, output, overwrite=True)
+    assert (tmp_path / "out.parquet.parts" / "thesis.tex").exists()
+
+
+def test_unguarded_script_survives_sigkill(tmp_path):
+    source, output = make_input(tmp_path, 120, images=4), tmp_path / "out.fits"
+    script = tmp_path / "script.py"
+    script.write_text(
+        "from galpost.survey.runner import run\nfrom survey.toys import PixelJob\n"
+        f"run(PixelJob(seconds=0.02), {str(source)!r}, {str(output)!r}, workers=2)\n"
+    )
+    with psutil.Popen([sys.executable, script], env=environment()) as first:
+        while finished_parts(output) < 5:
+            assert first.poll() is None
+            time.sleep(0.01)
+        workers = first.children()
+        first.send_signal(signal.SIGKILL)
+    kept = finished_parts(output)
+    deadline = time.monotonic() + 20
+    while any(worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE for worker in workers):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    subprocess.run([sys.executable, script], env=environment(), check=True)
+    catalog = read_catalog(output)
+    assert pixels(catalog.rows) == counted(120)
+    assert np.isin(catalog["process"], [worker.pid for worker in workers]).sum() >= 2 * kept
