@@ -1,5 +1,7 @@
 """Distances, a model for each row, and detection."""
 
+from pathlib import Path
+
 import fitsio
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from astropy.cosmology import Planck18
 from astropy.wcs import WCS
 
 from galpost import Catalog, Images, RequestError
+from galpost.cli.run_options import model_options
 from galpost.survey import detection
 from galpost.survey.measure import MeasureJob
 from galpost.survey.routing import for_each_model
@@ -47,6 +50,14 @@ def test_each_row_gets_its_own_model(tmp_path):
         run(for_each_model(MeasureJob, models, "bin"), source, None)
     with pytest.raises(RequestError, match="give both"):
         for_each_model(MeasureJob, models, None)
+
+
+def test_command_line_names_a_model_for_each_value():
+    assert model_options(["a=b.safetensors"]) == {"model": Path("a=b.safetensors"), "model_column": None}
+    assert model_options(["low=a", "high=b=c"], "bin")["model"] == {"low": Path("a"), "high": Path("b=c")}
+    for texts in (["low=a", "low=b"], ["low=a", "b"]):
+        with pytest.raises(RequestError, match="once"):
+            model_options(texts, "bin")
 
 
 def field(places, shape=(300, 500)):

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
+from ..core.errors import RequestError
+
 if TYPE_CHECKING:
     from ..survey.catalog import Catalog
 
@@ -29,6 +31,24 @@ def run_options(
     progress: Progress = True,
 ) -> dict[str, Any]:
     return dict(locals())
+
+
+def model_options(
+    model: Annotated[
+        list[str] | None,
+        Option(metavar="[VALUE=]FILE", help="Model file, or one for each VALUE. Default: the bundled model."),
+    ] = None,
+    model_column: Annotated[
+        str | None, Option(metavar="NAME", help="The column whose value chooses each row's model.")
+    ] = None,
+) -> dict[str, Any]:
+    texts = model or []
+    if model_column is None and len(texts) < 2:
+        return {"model": Path(texts[0]) if texts else None, "model_column": None}
+    models = {value: Path(file) for value, _, file in (text.partition("=") for text in texts) if file}
+    if len(models) < len(texts):
+        raise RequestError("With --model-column, give each value its model once, as in --model low=FILE.")
+    return {"model": models, "model_column": model_column}
 
 
 def report(catalog: "Catalog", output: Path) -> None:
