@@ -16,6 +16,7 @@ _INDEX_COUNT = math.ceil(math.log(INDEX_RANGE[1] / INDEX_RANGE[0]) / _INDEX_STEP
 # A curve is tabulated at the float32 numbers whose low bits are zero, 32 to an octave. The bits of an
 # argument then give its node and the fraction to the next one, with no logarithm.
 _FRACTION_BITS = 18
+_NODES_PER_OCTAVE = 1 << (23 - _FRACTION_BITS)
 _SMALLEST, _LARGEST = np.float32(2.0**-28), np.float32(2.0**26)
 _FIRST_NODE = int(_SMALLEST.view(np.int32)) >> _FRACTION_BITS
 _NODE_COUNT = (int(_LARGEST.view(np.int32)) >> _FRACTION_BITS) - _FIRST_NODE + 2
@@ -58,15 +59,34 @@ def tables() -> SersicTables:
 @kernel
 def curve_for(table: np.ndarray, index: float) -> np.ndarray:
     """Interpolate a table to one Sérsic index within `INDEX_RANGE`, cubically in its logarithm."""
+    row, t = _place_index(index)
+    before, after = -t * (t - 1) * (t - 2) / 6, (t + 1) * t * (t - 1) / 6
+    return _blend(table, row, before, (t + 1) * (t - 1) * (t - 2) / 2, -(t + 1) * t * (t - 2) / 2, after)
+
+
+@kernel
+def index_slope_for(table: np.ndarray, index: float) -> np.ndarray:
+    """Return the derivative of `curve_for` with respect to the logarithm of the index."""
+    row, t = _place_index(index)
+    square, rate = 3 * t * t, 1 / (6 * _INDEX_STEP)
+    before, after = (6 * t - 2 - square) * rate, (square - 1) * rate
+    return _blend(table, row, before, 3 * (square - 4 * t - 1) * rate, 3 * (2 * t + 2 - square) * rate, after)
+
+
+@kernel
+def _place_index(index: float) -> tuple[int, float]:
     position = (math.log(index) - _FIRST_LOG_INDEX) / _INDEX_STEP
     row = min(max(int(position), 1), _INDEX_COUNT - 3)
-    t = position - row
-    before, after = np.float32(-t * (t - 1) * (t - 2) / 6), np.float32((t + 1) * t * (t - 1) / 6)
-    low, high = np.float32((t + 1) * (t - 1) * (t - 2) / 2), np.float32(-(t + 1) * t * (t - 2) / 2)
+    return row, position - row
+
+
+@kernel
+def _blend(table: np.ndarray, row: int, before: float, low: float, high: float, after: float) -> np.ndarray:
     curve = np.empty(_NODE_COUNT, np.float32)
     for node in range(_NODE_COUNT):
-        inner = low * table[row, node] + high * table[row + 1, node]
-        curve[node] = inner + before * table[row - 1, node] + after * table[row + 2, node]
+        inner = np.float32(low) * table[row, node] + np.float32(high) * table[row + 1, node]
+        outer = np.float32(before) * table[row - 1, node] + np.float32(after) * table[row + 2, node]
+        curve[node] = inner + outer
     return curve
 
 
@@ -83,3 +103,11 @@ def look_up(curve: np.ndarray, argument: float | np.float32) -> np.float32:
     """Evaluate a curve at a squared wavenumber or squared radius."""
     node, fraction = locate(argument)
     return curve[node] + fraction * (curve[node + np.uint32(1)] - curve[node])
+
+
+@kernel
+def log_slope(curve: np.ndarray, argument: float | np.float32) -> np.float32:
+    """Return the derivative of `look_up` with respect to the logarithm of its argument."""
+    node, fraction = locate(argument)
+    steps_from_zero = np.float32(_NODES_PER_OCTAVE + node % np.uint32(_NODES_PER_OCTAVE)) + fraction
+    return (curve[node + np.uint32(1)] - curve[node]) * steps_from_zero

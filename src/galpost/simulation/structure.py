@@ -21,12 +21,22 @@ def structure_of(disk: Component, bulge: Component, points: np.ndarray = NO_POIN
         bulge: Its share of the total is ``bt``.
         points: Further light of the disk, as rows of x and y offsets from the centre and a signed flux.
     """
-    flux = disk.flux + bulge.flux + points[:, 2].sum()
-    bt = bulge.flux / flux
-    axis_ratio = (1 - bt) * disk.axis_ratio + bt * bulge.axis_ratio
-    twist = (bulge.angle - disk.angle + np.pi / 2) % np.pi - np.pi / 2
-    circle = half_light_radius((disk, bulge), points, 1.0, 0.0)
-    ellipse = half_light_radius((disk, bulge), points, axis_ratio, disk.angle + bt * twist)
+    return solve_structure(sersic.tables().growth, np.array((disk, bulge), float), points)
+
+
+@kernel
+def solve_structure(table: np.ndarray, components: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Do the work of `structure_of`, with the disk and the bulge as the rows of an array."""
+    disk_flux, _, _, _, _, disk_ratio, disk_angle = components[0]
+    bulge_flux, _, _, _, _, bulge_ratio, bulge_angle = components[1]
+    flux = disk_flux + bulge_flux
+    for point in points:
+        flux += point[2]
+    bt = bulge_flux / flux
+    axis_ratio = (1 - bt) * disk_ratio + bt * bulge_ratio
+    twist = (bulge_angle - disk_angle + np.pi / 2) % np.pi - np.pi / 2
+    circle = solve_half_light(table, components, points, 1.0, 0.0)
+    ellipse = solve_half_light(table, components, points, axis_ratio, disk_angle + bt * twist)
     return np.array([bt, circle, ellipse, axis_ratio, flux])
 
 

@@ -1,0 +1,75 @@
+"""The reasons to distrust a fit."""
+
+import math
+
+from ..core.cutout import window_slices
+from . import priors
+from .model import BT, BULGE, DISK, FLUX, INDEX, RADIUS, RATIO, X, Y, share_of
+from .parameters import Units
+from .priors import SlotLimits
+from .search import Fit
+
+NAMES = (
+    "not_converged",
+    "at_bound",
+    "poor_fit",
+    "edge",
+    "centre_masked",
+    "off_centre",
+    "point_like",
+    "no_psf",
+    "noise_mismatch",
+)
+NOISE_MAP_TOLERANCE = 2.0
+_POOR_MISMATCH = 0.2
+_EDGE_IN_RADII = 2.0
+_CORE_PIXELS = 3
+_UNRESOLVED = 0.1  # of the PSF's width
+
+
+def raise_flags(fit: Fit, units: Units, limits: SlotLimits, radius: float) -> dict[str, bool]:
+    """Return whether a fit earns each of `NAMES`. `radius` is its semi-major half-light radius in pixels."""
+    cutout, stamp, best = units.cutout, units.stamp, fit.best
+    x, y = best[X] + stamp.origin[0], best[Y] + stamp.origin[1]
+    height, width = cutout.mask.shape[1:]
+    margin = min(x, y, width - 1 - x, height - 1 - y) + 0.5
+    cores = (
+        window_slices(cutout.mask.shape, *place, _CORE_PIXELS) for place in ((x, y), (cutout.x, cutout.y))
+    )
+    unsettled = sum(weight for weight, s in zip(fit.weights, fit.solutions, strict=True) if not s.converged)
+    return {
+        "not_converged": unsettled > 0.5,
+        "at_bound": _at_bound(fit, limits),
+        "poor_fit": fit.roughness.mismatch > _POOR_MISMATCH,
+        "edge": margin < _EDGE_IN_RADII * max(radius, stamp.seen_radius),
+        "centre_masked": any(cutout.mask[0][core].any() for core in cores),
+        "off_centre": math.hypot(x - cutout.x, y - cutout.y) > max(stamp.fwhm, stamp.seen_radius),
+        "point_like": radius < _UNRESOLVED * stamp.fwhm,
+        "no_psf": cutout.psfs is None,
+        "noise_mismatch": stamp.sky.scatter > NOISE_MAP_TOLERANCE
+        or stamp.sky.scatter < 1 / NOISE_MAP_TOLERANCE,
+    }
+
+
+def _at_bound(fit: Fit, limits: SlotLimits) -> bool:
+    """Look at the user's bounds, and at those of our own that no ordinary galaxy reaches."""
+    best, prior = fit.best, fit.prior
+    watched = {FLUX: (prior.low[FLUX], prior.high[FLUX])}
+    for start in (DISK, BULGE):
+        if share_of(best, start) > 0.2:
+            watched[start + RADIUS] = priors.log_range(priors.RADII)
+            watched[start + RATIO] = (priors.RATIOS[0], math.inf)
+    if prior.low[BT] == prior.high[BT] < 0:
+        watched[INDEX] = (prior.low[INDEX], prior.high[INDEX])
+    for slot, (low, high) in (watched | dict(limits)).items():
+        if slot == BT:
+            # Pure disks and pure bulges are answers like any other.
+            near = 0.005 * (high - low)
+            pressed = (low > 0 and best[BT] < low + near) or (high < 1 and best[BT] > high - near)
+        elif slot in limits and slot not in (X, Y):
+            pressed = best[slot] in (prior.low[slot], prior.high[slot])
+        else:
+            pressed = best[slot] in (low, high)
+        if pressed and low < high:
+            return True
+    return False

@@ -1,0 +1,124 @@
+"""Everything that is done for one galaxy."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.cutout import Cutout
+from ..core.errors import RowError
+from ..core.randomness import stream
+from . import mcmc, paper, search, summary
+from .columns import describe
+from .detection import cut_stamp
+from .flags import NOISE_MAP_TOLERANCE, raise_flags
+from .gaussians import Mixture, joined
+from .images import FitImages, images_of
+from .model import FLUX
+from .optimiser import Solution
+from .parameters import Limits, Units
+from .priors import SLICE_COUNT
+from .scene import Scene
+from .seeing import Seeing, seeings_for
+
+_LEAST_SIGNIFICANCE = 5.0
+
+
+@dataclass(frozen=True)
+class Method:
+    """The settings that change a fit's results. `galpost.fit` describes them."""
+
+    profile: str = "bulge-disk"
+    preset: str | None = None
+    limits: Limits = field(default_factory=dict)
+    mcmc: bool = False
+    seed: int = 0
+
+
+class Result(NamedTuple):
+    """One galaxy's posterior in the catalogue's units, its further columns and flags, and its best model."""
+
+    mixture: Mixture
+    row: dict[str, Any]
+    flags: dict[str, bool]
+    images: FitImages
+    values: np.ndarray
+    units: Units
+
+
+def fit_galaxy(cutout: Cutout, method: Method) -> Result:
+    """Fit the reference band of a cutout. Raises `RowError` if there is nothing to measure."""
+    seeings = seeings_for(cutout)
+    results = [_fit_with(cutout, method, seeing) for seeing in seeings]
+    if len(results) == 1:
+        return results[0]
+    pooled = joined([result.mixture.scaled(1 / len(results)) for result in results])
+    return results[0]._replace(mixture=summary.reduced(pooled, SLICE_COUNT))
+
+
+def _fit_with(cutout: Cutout, method: Method, seeing: Seeing) -> Result:
+    scene = Scene(cut_stamp(cutout, seeing.fwhm, fit_neighbours=method.preset is None), seeing.psf)
+    units, sky = Units(cutout, scene.stamp), scene.stamp.sky
+    limits, companion, exhausted = units.slot_limits(method.profile, method.limits), None, False
+    if method.preset:
+        fit, exhausted = paper.fit_as_paper(scene)
+        centring, iterations = fit.solutions[0], fit.iterations
+        _check_source(scene, fit.best, centring)
+    else:
+        single, centring = search.fit_jointly(scene, limits, seeing.error)
+        _check_source(scene, single, centring)
+        if method.profile == "sersic":
+            fit = search.fit_sersic(scene, single, limits)
+            companion = search.fit_bulge_disk(scene, single, units.slot_limits("bulge-disk", method.limits))
+        else:
+            fit = search.fit_bulge_disk(scene, single, limits)
+        iterations = centring.iterations + fit.iterations
+
+    mixture, sample = _posterior(fit, method, cutout)
+    flags = raise_flags(fit, units, limits, math.exp(mixture.weights @ mixture.means[:, 2]))
+    if companion:
+        mixture = summary.with_bt_of(mixture, _posterior(companion, method, cutout)[0])
+    scales = np.array([0, *2 * [math.log(cutout.pixel_scale)], 0, math.log(sky.unit)])
+    if not all(np.isfinite(array).all() for array in mixture):
+        raise RowError("The fit found no finite solution.", "not_converged")
+
+    images = images_of(scene, fit.best, units)
+    used = ~images.mask
+    errors = images.residual[used] / (scene.stamp.sigma[used] * (sky.unit / sky.inflation))
+    freedom = max(errors.size - np.count_nonzero(fit.prior.low < fit.prior.high), 1)
+    row: dict[str, Any] = describe(method.profile, fit, centring, units)
+    row |= {
+        "reduced_chi2": float(errors @ errors) / freedom,
+        "mismatch": fit.roughness.mismatch,
+        "iterations": iterations,
+        "fitted_neighbours": len(scene.stamp.neighbours),
+        "fit_method": method.preset or method.profile,
+        "mcmc_rhat": sample.rhat if sample else math.nan,
+        "mcmc_effective_size": sample.effective_size if sample else math.nan,
+    }
+    if sample:
+        flags["not_converged"] = not sample.converged
+    if method.preset:
+        cuts = paper.PRESETS[method.preset]
+        flags |= paper.table_flags(cuts, fit.best, cutout.pixel_scale, row["reduced_chi2"], exhausted)
+    return Result(mixture._replace(means=mixture.means + scales), row, flags, images, fit.best, units)
+
+
+def _posterior(fit: search.Fit, method: Method, cutout: Cutout) -> tuple[Mixture, mcmc.Sample | None]:
+    if not method.mcmc or (fit.prior.low == fit.prior.high).all():
+        return summary.laplace_mixture(fit), None
+    sample = mcmc.sample(fit, stream(method.seed, cutout.object_id, "mcmc"))
+    return summary.mixture_of_points(sample.points, SLICE_COUNT), sample
+
+
+def _check_source(scene: Scene, values: np.ndarray, solution: Solution) -> None:
+    """Refuse a target whose light cannot be told from noise, or from the light of its neighbours."""
+    if scene.significance(values) > _LEAST_SIGNIFICANCE and solution.covariance[FLUX, FLUX] < 1:
+        return
+    message, scatter = "No source was found at the target's position.", scene.stamp.sky.scatter
+    if scatter < 1 / NOISE_MAP_TOLERANCE:
+        message += (
+            f" The noise map is {1 / scatter:.3g} times the sky's scatter: check that it is the right kind."
+        )
+    raise RowError(message, "no_source")

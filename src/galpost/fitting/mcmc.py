@@ -1,0 +1,159 @@
+"""Sampling a fit's full posterior by Metropolis-Hastings.
+
+bt is clipped to [0, 1] by the model but not by the prior, so one chain visits pure disks, pure bulges and
+their mixtures in proportion to their evidence. The chains alternate random steps with jumps to draws from a
+mixture, which starts as the fit's Gaussian approximation and is refitted to them during the warm-up.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.jit import kernel
+from .gaussians import Mixture, fitted, joined
+from .linear import inner
+from .model import BT, SKY, draw_light
+from .optimiser import Likelihood, Prior, prior_cost
+from .search import Fit
+from .summary import structure_points
+
+MOST_RHAT, FEWEST_DRAWS = 1.1, 100
+_CHAINS = 16
+_WARM_UP = (60, 120)
+_STEPS, _THINNING, _EXTENSIONS = 420, 6, 2
+_DEGREES = 7.0  # of the jumps' Student distribution, whose tails must be heavier than the posterior's
+
+
+class Sample(NamedTuple):
+    """Draws on the latent axes, with the worst convergence figures among those axes."""
+
+    points: np.ndarray
+    rhat: float
+    effective_size: float
+
+    @property
+    def converged(self) -> bool:
+        return self.rhat < MOST_RHAT and self.effective_size >= FEWEST_DRAWS
+
+
+@kernel
+def log_posteriors(likelihood: Likelihood, prior: Prior, batch: np.ndarray) -> np.ndarray:
+    """Return the unnormalised log posterior for each row of parameters."""
+    results = np.full(len(batch), -np.inf)
+    for row in range(len(batch)):
+        values, inside = batch[row], True
+        for slot in range(len(values)):
+            inside &= prior.low[slot] <= values[slot] <= prior.high[slot]
+        if inside:
+            residual, sky = draw_light(likelihood.canvas, values), np.float32(values[SKY])
+            data, weights = likelihood.data, likelihood.weights
+            for pixel in range(len(residual)):
+                residual[pixel] = (data[pixel] - residual[pixel] - sky) * weights[pixel]
+            absorbed = np.dot(likelihood.templates, residual)
+            results[row] = (inner(absorbed, absorbed) - inner(residual, residual)) / 2 - prior_cost(
+                prior, values
+            )
+    return results
+
+
+class _Proposal:
+    """A mixture of Student distributions."""
+
+    def __init__(self, mixture: Mixture) -> None:
+        self.mixture, self.factors = mixture, np.linalg.cholesky(mixture.covariances)
+        self.inverses = np.linalg.inv(self.factors).mT
+        self.heights = np.log(mixture.weights) - np.log(self.factors.diagonal(0, 1, 2)).sum(1)
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Return the means of random components, and a deviation from each."""
+        parts = rng.choice(len(self.factors), count, p=self.mixture.weights)
+        deviates = rng.standard_normal((count, self.factors.shape[1], 1))
+        stretch = np.sqrt(_DEGREES / rng.chisquare(_DEGREES, (count, 1)))
+        return self.mixture.means[parts], (self.factors[parts] @ deviates)[..., 0] * stretch
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        squares = (((points - self.mixture.means[:, None]) @ self.inverses) ** 2).sum(-1)
+        heights = self.heights[:, None] - (_DEGREES + points.shape[1]) / 2 * np.log1p(squares / _DEGREES)
+        return np.logaddexp.reduce(heights, 0)
+
+
+class _Chains:
+    def __init__(self, fit: Fit, rng: np.random.Generator) -> None:
+        self.fit, self.rng = fit, rng
+        self.free = free = np.flatnonzero(fit.prior.low < fit.prior.high)
+        means = np.array([solution.mean[free] for solution in fit.solutions])
+        covariances = np.array([solution.covariance[np.ix_(free, free)] for solution in fit.solutions])
+        self.floor = 1e-6 * np.diag(covariances[0].diagonal())
+        # The approximation may underrate a solution, so the jumps try each more evenly.
+        evened = np.sqrt(fit.weights)
+        self.approximation = Mixture(evened / evened.sum(), means, covariances + self.floor)
+        self.proposal = _Proposal(self.approximation)
+        candidates = np.vstack(
+            [np.add(*self.proposal.draw(20 * _CHAINS, rng)), np.tile(fit.best[free], (_CHAINS, 1))]
+        )
+        heights = self._heights(candidates)
+        ranks = heights - self.proposal.log_density(candidates) + rng.gumbel(size=len(heights))
+        chosen = np.argsort(-ranks)[:_CHAINS]
+        self.states, self.heights = candidates[chosen], heights[chosen]
+
+    def parameters(self, states: np.ndarray) -> np.ndarray:
+        batch = np.tile(self.fit.best, (len(states), 1))
+        batch[:, self.free] = states
+        return batch
+
+    def _heights(self, states: np.ndarray) -> np.ndarray:
+        return log_posteriors(self.fit.likelihood, self.fit.prior, self.parameters(states))
+
+    def run(self, steps: int) -> np.ndarray:
+        """Advance every chain, and return the states, shape ``(steps, chains, free parameters)``."""
+        rng, shape = self.rng, (steps, *self.states.shape)
+        means, deviations = (array.reshape(shape) for array in self.proposal.draw(steps * _CHAINS, rng))
+        lengths = 2.4 / math.sqrt(shape[2]) * np.exp(rng.uniform(-1.5, 0, (steps, _CHAINS, 1)))
+        history, thresholds = np.empty(shape), -rng.exponential(size=shape[:2])
+        for step in range(steps):
+            if step % 3 == 0:
+                trials = self.states + lengths[step] * deviations[step]
+            else:
+                trials = means[step] + deviations[step]
+                there, back = self.proposal.log_density(np.vstack([trials, self.states])).reshape(2, -1)
+                thresholds[step] += there - back
+            heights = self._heights(trials)
+            accepted = heights - self.heights > thresholds[step]
+            self.states[accepted], self.heights[accepted] = trials[accepted], heights[accepted]
+            history[step] = self.states
+        return history
+
+    def adapt(self, history: np.ndarray) -> None:
+        states = history.reshape(-1, len(self.free))
+        key = states[:, np.argmax(self.free == BT)]
+        learnt = fitted(states, key, 4, self.floor + 0.02 * self.approximation.covariances[0])
+        self.proposal = _Proposal(joined([learnt.scaled(0.6), self.approximation.scaled(0.4)]))
+
+
+def sample(fit: Fit, rng: np.random.Generator) -> Sample:
+    """Draw from the posterior of a fit that has free parameters, for longer if the chains disagree."""
+    chains, points = _Chains(fit, rng), []
+    for steps in _WARM_UP:
+        chains.adapt(chains.run(steps))
+    for _ in range(1 + _EXTENSIONS):
+        states = chains.run(_STEPS)[::_THINNING].reshape(-1, len(chains.free))
+        points.append(structure_points(chains.parameters(states)))
+        result = Sample(
+            np.vstack(points), *convergence(np.vstack(points).reshape(-1, _CHAINS, points[0].shape[1]))
+        )
+        if result.converged:
+            break
+    return result
+
+
+def convergence(draws: np.ndarray) -> tuple[float, float]:
+    """Return the largest split R-hat and the least effective size for ``(steps, chains, axes)`` draws."""
+    length = len(draws) // 2
+    halves = np.concatenate([draws[:length], draws[-length:]], axis=1)
+    varying = np.ptp(halves, axis=(0, 1)) > 0
+    within = halves.var(0, ddof=1).mean(0)[varying] + 1e-300
+    between = halves.mean(0).var(0, ddof=1)[varying] + 1e-300
+    pooled = within * (length - 1) / length + between
+    size = halves.shape[1] * (pooled / between).min(initial=length)
+    return math.sqrt((pooled / within).max(initial=1.0)), float(size)

@@ -1,0 +1,177 @@
+"""A stamp's likelihood, with everything but the target folded into its noise.
+
+Four things stand between white noise and a real image, and each enters as Gaussian terms that are
+marginalised exactly: ripples in the sky, errors of the neighbours' fits and of the target's centre, errors of
+the PSF, and the galaxy's own departures from a smooth profile. Residuals measure the first and the last.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from ..simulation.render import Psf
+from .canvas import canvas_for
+from .detection import Stamp
+from .model import FLUX, NEIGHBOURS, SKY, X, Y, draw_derivatives, draw_light
+from .optimiser import Likelihood, Prior
+from .sky import block_sums
+
+_RIPPLE_ORDERS = 5
+_RIPPLES = np.geomspace(0.003, 1.0, 21)
+_MISMATCHES = np.geomspace(0.001, 1.0, 25).astype(np.float32)
+_MISMATCH_REACH = 2.0  # arms and bars are coherent over several blocks, so they do not average out as noise
+_NEIGHBOUR_MISMATCH = 0.06
+_STRAY_SIGNIFICANCE = 2.5
+_STRAY_REACH = 2.0
+
+
+class Roughness(NamedTuple):
+    """How far an image departs from the model plus white noise.
+
+    Attributes:
+        ripple: Amplitude of the sky's longest wave across the stamp, in a pixel's noise.
+        mismatch: Scatter of the galaxy about its model, as a fraction of the light in a PSF-sized block.
+    """
+
+    ripple: float = 0.03
+    mismatch: float = 0.03
+
+
+class PsfError(NamedTuple):
+    """The uncertainty of a PSF: of its width as a fraction, and of the share of light in its wings."""
+
+    width: float = 0.0
+    wings: float = 0.0
+
+
+class Scene:
+    """Builds likelihoods for a stamp, each informed by the fit before it."""
+
+    def __init__(self, stamp: Stamp, psf: Psf) -> None:
+        self.stamp = stamp
+        self.canvas = canvas_for([stamp.target, *stamp.neighbours], psf, stamp.fwhm, stamp.data.shape)
+        self.neighbour_light = np.zeros(stamp.data.size, np.float32)
+        self._foreign_variance = np.zeros(stamp.data.size, np.float32)
+        self._block = max(round(stamp.fwhm), 3)
+        self._ripples = _ripples(*stamp.data.shape)
+        self._linear = np.zeros((0, stamp.data.size), np.float32)
+        self.weigh(Roughness(), np.maximum(stamp.data.ravel() - 3, 0))
+
+    def weigh(self, roughness: Roughness, light: np.ndarray) -> None:
+        """Set `likelihood` for a target that has about this image."""
+        self.roughness = roughness
+        stray = np.float32(roughness.mismatch * _MISMATCH_REACH * self._block) * light
+        variance = self.stamp.sigma.ravel() ** 2 + stray**2
+        variance += self._foreign_variance
+        weights = ~self.stamp.mask.ravel() / np.sqrt(variance)
+        self._terms = np.vstack([np.float32(roughness.ripple) * self._ripples, self._linear])
+        weighted = self._terms * weights
+        products = (weighted @ weighted.T).astype(float)
+        products += np.diag(1 + 1e-5 * products.diagonal())
+        self._whitener = np.linalg.inv(np.linalg.cholesky(products)).astype(np.float32)
+        data = self.stamp.data.ravel() - self.neighbour_light
+        self.likelihood = Likelihood(self.canvas, data, weights, self._whitener @ weighted)
+
+    def is_weighed_for(self, roughness: Roughness, light: np.ndarray) -> bool:
+        """Say whether `weigh` would change the likelihood too little to matter."""
+        peak = _MISMATCH_REACH * self._block * float((light / self.stamp.sigma.ravel()).max())
+        floors = (3 / math.sqrt(light.size), 2 / max(peak, 1e-3))
+        pairs = zip(roughness, self.roughness, floors, strict=True)
+        return all(0.65 < math.hypot(new, floor) / math.hypot(old, floor) < 1.5 for new, old, floor in pairs)
+
+    def settle(self, values: np.ndarray, prior: Prior, psf_error: PsfError) -> np.ndarray:
+        """Make the neighbours and the centre of a joint fit linear terms. Return the target's parameters."""
+        target = np.append(values[:NEIGHBOURS], values[SKY])
+        held = np.r_[X, Y, NEIGHBOURS : len(values) - 1]
+        held = held[prior.low[held] < prior.high[held]]
+        rows = draw_derivatives(self.canvas, values, np.append(FLUX, held))
+        light = rows[0]
+        self.neighbour_light = rows[-1] - light - np.float32(values[SKY])
+        self._foreign_variance = self._foreign_noise(light, rows[-1]) ** 2
+        shifts = rows[1:-1] * (prior.stride[held, None] / 2).astype(np.float32)
+        blurs = _psf_terms(light.reshape(self.stamp.data.shape), self.stamp.fwhm, psf_error)
+        self._linear = np.vstack([shifts, *(blur.ravel() for blur in blurs)])
+        self.weigh(Roughness(), light)
+        return target
+
+    def _foreign_noise(self, light: np.ndarray, model: np.ndarray) -> np.ndarray:
+        """Return noise for other sources' light: a share of what was fitted, and all that was not."""
+        stamp = self.stamp
+        residual = (stamp.data - model.reshape(stamp.data.shape)) * ~stamp.mask
+        smooth = np.abs(ndimage.uniform_filter(residual, self._block | 1)).ravel()
+        stray = np.maximum(
+            smooth - np.float32(_STRAY_SIGNIFICANCE / (self._block | 1)) * stamp.sigma.ravel(), 0
+        )
+        others = stray + np.abs(self.neighbour_light)
+        stray *= others**2 / (others**2 + light**2 + np.float32(1e-6))
+        return self._block * (_NEIGHBOUR_MISMATCH * np.abs(self.neighbour_light) + _STRAY_REACH * stray)
+
+    def significance(self, values: np.ndarray) -> float:
+        """Return the signal-to-noise ratio of a target's model, less what the nuisance terms can mimic."""
+        light = draw_light(self.canvas, values) * self.likelihood.weights
+        mimicked = self.likelihood.templates @ light
+        return math.sqrt(max(light @ light - mimicked @ mimicked, 0))
+
+    def _residuals(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return flat images: the target, what no source nor the sky's level explains, and its ripples."""
+        light, likelihood = draw_light(self.canvas, values), self.likelihood
+        residual = likelihood.data - light - np.float32(values[SKY])
+        amounts = self._whitener.T @ (likelihood.templates @ (residual * likelihood.weights))
+        count = len(self._ripples)
+        return light, residual - amounts[count:] @ self._terms[count:], amounts[:count] @ self._terms[:count]
+
+    def measure_roughness(self, values: np.ndarray) -> tuple[Roughness, np.ndarray]:
+        """Return the roughness that the residuals of a fit show, and the target's image."""
+        light, residual, ripples = self._residuals(values)
+        return Roughness(self._ripple(residual), self._mismatch(light, residual - ripples)), light
+
+    def _ripple(self, residual: np.ndarray) -> float:
+        precision = self.likelihood.weights**2
+        information = self._ripples**2 @ precision
+        scores = (self._ripples @ (precision * residual)) ** 2 / (information + 1e-20)
+        variance = 1 + _RIPPLES[:, None] ** 2 * information
+        cost = (scores / variance + np.log(variance)).sum(1) + (
+            np.log(_RIPPLES / Roughness().ripple) / 1.2
+        ) ** 2
+        return float(_RIPPLES[np.argmin(cost)])
+
+    def _mismatch(self, light: np.ndarray, residual: np.ndarray) -> float:
+        stamp, shape = self.stamp, self.stamp.data.shape
+        usable = ~stamp.mask.ravel()
+        signal, error, noise = (
+            block_sums((plane * usable).reshape(shape), self._block)
+            for plane in (light, residual, stamp.sigma.ravel() ** 2 + self._foreign_variance)
+        )
+        lit = signal**2 > 9 * noise
+        variance = 1 + _MISMATCHES[:, None] ** 2 * (signal[lit] ** 2 / noise[lit])
+        # Student's distribution, so that one unmasked source does not condemn the whole fit.
+        cost = (9 * np.log1p(error[lit] ** 2 / noise[lit] / (8 * variance)) + np.log(variance)).sum(1)
+        return float(_MISMATCHES[np.argmax(cost <= cost.min() + 1)])
+
+
+@lru_cache(maxsize=16)
+def _ripples(height: int, width: int) -> np.ndarray:
+    """Return the stamp's longest standing waves as rows, with equal power in each octave."""
+    orders = np.arange(_RIPPLE_ORDERS)
+    along_y, along_x = (
+        np.cos(np.pi * np.outer(orders, np.arange(size) + 0.5) / size).astype(np.float32)
+        for size in (height, width)
+    )
+    waves = (along_y[:, None, :, None] * along_x[None, :, None, :]).reshape(_RIPPLE_ORDERS**2, -1)
+    return waves[1:] / np.hypot.outer(orders, orders).astype(np.float32).reshape(-1, 1)[1:]
+
+
+def _psf_terms(light: np.ndarray, fwhm: float, error: PsfError) -> list[np.ndarray]:
+    """Return how a galaxy's image changes with the PSF's width, ellipticity and wings, for one sigma each."""
+    xx, yy, xy = np.zeros((3, *light.shape), np.float32)
+    xx[:, 1:-1] = light[:, 2:] - 2 * light[:, 1:-1] + light[:, :-2]
+    yy[1:-1] = light[2:] - 2 * light[1:-1] + light[:-2]
+    xy[1:-1, 1:-1] = (light[2:, 2:] - light[2:, :-2] - light[:-2, 2:] + light[:-2, :-2]) / 4
+    blur = np.float32(error.width * (fwhm / 2.355) ** 2)
+    terms = [blur * (xx + yy), blur / 2 * (xx - yy), blur * xy]
+    if error.wings:
+        terms.append(np.float32(error.wings) * (ndimage.gaussian_filter(light, 1.2 * fwhm) - light))
+    return terms

@@ -1,0 +1,99 @@
+"""From a model's parameters to a mixture on the latent axes of `quantities.STRUCTURE`.
+
+Radii are in pixels here, and the flux is in the stamp's unit.
+"""
+
+import math
+
+import numpy as np
+
+from ..core.jit import kernel
+from ..simulation import sersic
+from ..simulation.structure import solve_structure
+from .gaussians import Mixture, fitted, joined
+from .linear import cholesky
+from .model import BLOCK, BT, BULGE, DISK, component_at, share_of
+from .search import Fit
+
+AXES = 5
+_PURE_DISTANCE = 0.5  # how far beyond its end of bt a pure disk or bulge is put
+_FLOOR = np.diag([1e-3, 1e-3, 1e-3, 3e-3, 5e-4]) ** 2  # the renderer's and the tables' own errors
+
+
+def reduced(mixture: Mixture, count: int) -> Mixture:
+    """Merge Gaussians of like bt until `count` at most are left, keeping pure disks and bulges apart."""
+    bt = mixture.means[:, 0]
+    groups = np.where(
+        bt < 0, -1, np.where(bt > 1, count, np.minimum(bt * (count - 2), count - 3).astype(int))
+    )
+    return joined([mixture.select(groups == group).merged() for group in np.unique(groups)])
+
+
+@kernel
+def latent_structure(growth: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return the point on the latent axes for a target's parameters."""
+    parts = np.empty((2, BLOCK))
+    for row, start in enumerate((DISK, BULGE)):
+        for field, value in enumerate(component_at(values, start, share_of(values, start))):
+            parts[row, field] = value
+    bt, circle, ellipse, ratio, flux = solve_structure(growth, parts, np.zeros((0, 3)))
+    if not 0 < values[BT] < 1:
+        bt += math.copysign(_PURE_DISTANCE, bt - 0.5)
+    ratio = min(ratio, 0.999)
+    return np.array([bt, math.log(circle), math.log(ellipse), math.log(ratio / (1 - ratio)), math.log(flux)])
+
+
+@kernel
+def _propagate(
+    growth: np.ndarray, mean: np.ndarray, covariance: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Carry a Gaussian to the latent axes, by stepping one sigma each way along each of its directions."""
+    factor, spread, points = cholesky(covariance), np.zeros((AXES, AXES)), np.empty((3, len(mean)))
+    for column in range(len(mean)):
+        for slot in range(len(mean)):
+            for side in range(3):
+                value = mean[slot] + (side - 1) * factor[slot, column]
+                points[side, slot] = min(max(value, low[slot]), high[slot])
+        if factor[column, column] > 1e-20:
+            below, above = latent_structure(growth, points[0]), latent_structure(growth, points[2])
+            for row in range(AXES):
+                for other in range(AXES):
+                    spread[row, other] += (above[row] - below[row]) * (above[other] - below[other]) / 4
+    return latent_structure(growth, points[1]), spread
+
+
+def laplace_mixture(fit: Fit) -> Mixture:
+    """Return a Gaussian for each of a fit's solutions."""
+    moments = []
+    for solution in fit.solutions:
+        low, high, bt = fit.prior.low.copy(), fit.prior.high.copy(), solution.mean[BT]
+        low[BT], high[BT] = (1e-6, 1 - 1e-6) if 0 < bt < 1 else (bt, bt)
+        moments.append(_propagate(sersic.tables().growth, solution.mean, solution.covariance, low, high))
+    means, covariances = map(np.array, zip(*moments, strict=True))
+    return Mixture(fit.weights, means, covariances + _FLOOR)
+
+
+def structure_points(draws: np.ndarray) -> np.ndarray:
+    """Return the point on the latent axes for each row of a target's parameters."""
+    growth = sersic.tables().growth
+    return np.array([latent_structure(growth, values) for values in draws])
+
+
+def mixture_of_points(points: np.ndarray, count: int) -> Mixture:
+    """Fit at most `count` Gaussians to points on the latent axes, keeping pure disks and bulges apart."""
+    bt, parts = points[:, 0], []
+    groups = [group for group in (bt < 0, bt > 1, (bt >= 0) & (bt <= 1)) if group.any()]
+    for group in groups:
+        # The largest group gets the Gaussians that the others do not need.
+        share = count - len(groups) + 1 if group is max(groups, key=np.count_nonzero) else 1
+        part = fitted(points[group], bt[group] + 1e-3 * points[group, 1], share, _FLOOR)
+        parts.append(part.scaled(group.mean()))
+    return joined(parts)
+
+
+def with_bt_of(mixture: Mixture, other: Mixture) -> Mixture:
+    """Return a mixture with the bt of `other`, independent of the remaining axes of `mixture`."""
+    _, means, covariances = (np.repeat(array, len(other.weights), 0) for array in mixture.merged())
+    covariances[:, 0] = covariances[:, :, 0] = 0
+    means[:, 0], covariances[:, 0, 0] = other.means[:, 0], other.covariances[:, 0, 0]
+    return Mixture(other.weights, means, covariances)

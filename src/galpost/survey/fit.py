@@ -1,0 +1,62 @@
+"""Measuring galaxies by fitting light profiles."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Unpack
+
+from ..core.errors import RequestError
+from ..fitting.fitter import Fitter, checked_method
+from ..io.options import PathName
+from ..io.targets import Source
+from .catalog import Catalog
+from .measure import MeasureJob
+from .runner import Options, run
+
+
+def fit(
+    source: Source,
+    output: PathName | None = None,
+    *,
+    profile: str = "bulge-disk",
+    preset: str | None = None,
+    fix: Mapping[str, float] | None = None,
+    bounds: Mapping[str, tuple[float, float]] | None = None,
+    mcmc: bool = False,
+    images: PathName | None = None,
+    samples: int = 0,
+    seed: int = 0,
+    **options: Unpack[Options],
+) -> Catalog:
+    """Measure every galaxy of an input by fitting its light profile, in the reference band.
+
+    Args:
+        source: A table, a folder, FITS files or arrays.
+        output: The catalogue to write, if any.
+        profile: ``bulge-disk``, or ``sersic`` for a single profile. A single profile has no bulge, so
+            ``bt`` still comes from a bulge and disk fitted to the same pixels.
+        preset: ``paper-low``, ``paper-mid`` or ``paper-high``: the pipeline of Ghosh et al. 2023.
+        fix: Values to hold, by parameter, such as ``{"disk_n": 1}``.
+        bounds: Ranges to keep within, by parameter, such as ``{"bulge_n": (2, 6)}``.
+        mcmc: Sample the full posterior rather than approximate it by Gaussians.
+        images: A folder for each galaxy's data, model and residual, as a GALFIT image block.
+        samples: Joint draws to store for each galaxy.
+        seed: Keys the draws and the chains.
+        options: How to read the input and run the job.
+    """
+    method = checked_method(profile, preset, fix or {}, bounds or {}, mcmc, seed)
+    folder = None if images is None else Path(images).absolute()
+    if folder is not None:
+        resuming = output is not None and Path(f"{output}.parts").exists()
+        _check_folder(folder, may_replace=resuming or options.get("overwrite", False))
+    return Catalog(run(MeasureJob(Fitter(method, folder), samples, seed), source, output, **options))
+
+
+def _check_folder(folder: Path, may_replace: bool) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RequestError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
+    if not may_replace and any(folder.glob("*.fits")):
+        raise RequestError(
+            f"{folder} holds FITS files. Choose another folder, or pass --overwrite to replace them."
+        )
