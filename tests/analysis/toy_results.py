@@ -41,7 +41,7 @@ def toy(count=1500, *, widen=1.0, shift=0.0, correlated=True, samples=0, seed=1)
         factors=widen * (honest.factors if correlated else scales * np.eye(3)),
     )
     columns = {"object_id": ids, **claimed.summaries(), **morphology.classify(claimed)}
-    columns |= {"flags": np.full(count, ""), "posterior": lists(claimed.pack())}
+    columns |= {"flags": np.full(count, ""), "error": np.full(count, ""), "posterior": lists(claimed.pack())}
     if samples:
         columns |= {f"{name}_samples": lists(values) for name, values in draws(claimed, samples, rng).items()}
     about = {"format_version": 1, "axes": [asdict(axis) for axis in AXES]}

@@ -25,7 +25,7 @@ def choose_method(rows: Selection, others: Selection, asked: Method | None, pref
             return method
     needed = ", or ".join(" and ".join(_NEEDS[method]) for method in dict.fromkeys(choices))
     raise RequestError(
-        f"To match {rows.name} with {others.name}, both need {needed}. Map them with --column."
+        f"To match {rows.name} with {others.name}, both need {needed}. Rename or map those columns."
     )
 
 

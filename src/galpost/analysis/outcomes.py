@@ -7,10 +7,11 @@ import numpy as np
 
 from ..core.errors import RequestError
 from ..core.quantities import LEVELS, Quantity
-from .ranks import marginal_ranks
+from .ranks import marginal_ranks, sample_count, testable_levels
 from .selection import Selection
 
 Intervals = dict[str, tuple[np.ndarray, np.ndarray]]
+NAMING_ADVICE = "Name or map columns as bt, re_arcsec, re_major_arcsec, axis_ratio, flux, mag or sersic_n."
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Outcome:
     Attributes:
         intervals: The lower and upper ends at each level that the result gives.
         ranks: The truth's rank in the posterior, if the result holds samples or the posterior itself.
-        sampled: Whether the ranks come from samples.
+        samples: How many samples each rank comes from; 0 for exact ranks.
     """
 
     quantity: Quantity
@@ -28,7 +29,7 @@ class Outcome:
     found: np.ndarray
     intervals: Intervals
     ranks: np.ndarray | None = None
-    sampled: bool = False
+    samples: int = 0
 
     @cached_property
     def error(self) -> np.ndarray:
@@ -55,12 +56,12 @@ class Outcome:
         """For each level, whether the truth lies in that central part of the posterior."""
         if self.ranks is None:
             return {}
-        return {key: np.abs(self.ranks - 0.5) < level / 2 for key, level in LEVELS.items()}
+        return {key: np.abs(self.ranks - 0.5) < level / 2 for key, level in testable_levels(self.samples / 2)}
 
     @property
     def hits(self) -> dict[str, np.ndarray]:
         """The fairest test at hand: ranks allow for point masses, which an interval must take whole."""
-        return self.rank_hits or self.interval_hits
+        return self.interval_hits | self.rank_hits
 
 
 def difference(quantity: Quantity, values: np.ndarray, reference: np.ndarray) -> np.ndarray:
@@ -76,18 +77,13 @@ def read_intervals(rows: Selection, name: str) -> Intervals:
     if given or not sigmas:
         return {key: (rows[f"{name}_lo{key}"], rows[f"{name}_hi{key}"]) for key in given}
     values, sigma = rows[name], rows[sigmas[0]]
+    sigma = np.where(sigma >= 0, sigma, np.nan)
     return {key: (values - count * sigma, values + count * sigma) for count, key in enumerate(LEVELS, 1)}
 
 
 def shared_quantities(first: Selection, second: Selection) -> list[Quantity]:
     """Return the quantities of `first` that `second` has too."""
-    shared = [quantity for quantity in first.quantities if quantity.name in second]
-    if not shared:
-        raise RequestError(
-            f"{first.name} and {second.name} have no quantity in common. Name the columns bt, re_arcsec, "
-            "re_major_arcsec, axis_ratio, flux, mag or sersic_n, or map them with --column."
-        )
-    return shared
+    return [quantity for quantity in first.quantities if quantity.name in second]
 
 
 def outcomes(result: Selection, truth: Selection) -> dict[str, Outcome]:
@@ -97,6 +93,10 @@ def outcomes(result: Selection, truth: Selection) -> dict[str, Outcome]:
         if quantity.transform == "log":
             truths[quantity] = np.where(values > 0, values, np.nan)
     truths = {quantity: values for quantity, values in truths.items() if np.isfinite(values).any()}
+    if not truths:
+        raise RequestError(
+            f"{truth.name} has no true value for any quantity of {result.name}. {NAMING_ADVICE}"
+        )
     ranks = marginal_ranks(result, truths)
     return {
         quantity.name: Outcome(
@@ -105,7 +105,7 @@ def outcomes(result: Selection, truth: Selection) -> dict[str, Outcome]:
             result[quantity.name],
             read_intervals(result, quantity.name),
             ranks.get(quantity),
-            result.has_lists(f"{quantity.name}_samples"),
+            sample_count(result, quantity),
         )
         for quantity, values in truths.items()
     }

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.marginals import FRACTION_BINS
 from ..core.mixtures import Mixtures
-from ..core.quantities import Quantity, reported
+from ..core.quantities import LEVELS, Quantity, reported
 from .selection import Selection
 
 END_WIDTH = 0.5 / FRACTION_BINS
@@ -21,7 +21,7 @@ def marginal_ranks(result: Selection, truths: Mapping[Quantity, np.ndarray]) -> 
     ranks = {
         quantity: _among_samples(result, quantity, truth)
         for quantity, truth in truths.items()
-        if result.has_lists(f"{quantity.name}_samples")
+        if sample_count(result, quantity)
     }
     stored = {quantity.name for quantity in reported(result.axes)}
     exact = {q: np.full(len(result), np.nan) for q in truths if q not in ranks and q.name in stored}
@@ -31,6 +31,21 @@ def marginal_ranks(result: Selection, truths: Mapping[Quantity, np.ndarray]) -> 
             for quantity, values in exact.items():
                 values[rows] = _within_mixtures(posteriors, quantity, truths[quantity][rows], shares[rows])
     return ranks | exact
+
+
+def sample_count(result: Selection, quantity: Quantity) -> int:
+    """Return how many samples of a quantity the result has for a galaxy; 0 if it has none."""
+    column = f"{quantity.name}_samples"
+    return next((draws.shape[1] for _, draws in result.lists(column)), 0) if result.has_lists(column) else 0
+
+
+def testable_levels(samples: float) -> list[tuple[str, float]]:
+    """Return the levels that ranks among this many samples a tail can test; all for 0, which means exact.
+
+    Unless one sample is expected beyond the 99.73% level, even a wild truth would often count as inside.
+    """
+    coarse = 0 < samples * (1 - LEVELS["99"]) < 1
+    return [(key, level) for key, level in LEVELS.items() if not (coarse and key == "99")]
 
 
 def tie_breakers(count: int) -> np.ndarray:

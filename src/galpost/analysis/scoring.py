@@ -28,6 +28,7 @@ def score(result: TableLike, truth: TableLike) -> Scores:
         - ``interval_cover68``, ``95``, ``99``: truths inside the interval columns.
         - ``rank_cover68``, ``95``, ``99``: truths in the central part of the samples or stored posterior.
         - ``cover68``, ``95``, ``99``: by rank if the result has samples or no intervals, else by interval.
+          Ranks among fewer than 741 samples cannot test 99.73%.
         - ``worst68``: the ``cover68`` furthest from nominal among thirds of the sample in measured magnitude.
     """
     results, truths = select_all(result, "the result"), select_all(truth, "the truth")
@@ -82,7 +83,7 @@ def sampling_error(share: float, count: int) -> float:
 
 
 def _coverage(outcome: Outcome, by_brightness: np.ndarray | None) -> dict[str, float]:
-    headline = outcome.rank_hits if outcome.sampled else outcome.interval_hits or outcome.rank_hits
+    headline = outcome.hits if outcome.samples else outcome.rank_hits | outcome.interval_hits
     kinds = {"cover": headline, "interval_cover": outcome.interval_hits, "rank_cover": outcome.rank_hits}
     numbers = {
         kind + key: percent(inside[outcome.known])

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from ..core.errors import RequestError
 from ..core.mixtures import Mixtures
 from ..core.quantities import STRUCTURE, Quantity, reported
+from ..io.tables import read_table
 from ..io.writers.rows import Rows, is_list, provenance_of
 from ..survey.catalog import Catalog, read_catalog
 
@@ -128,7 +129,7 @@ class Selection:
 
     def posteriors(self) -> Iterator[tuple[np.ndarray, Mixtures]]:
         """Yield the joint posteriors in pieces, with their positions among these rows."""
-        for positions, packed in self.lists("posterior"):
+        for positions, packed in self.lists("posterior") if self.axes else ():
             valid = np.isfinite(packed[:, 1:]).all(axis=1)
             if valid.any():
                 yield positions[valid], Mixtures.unpack(self.axes, packed[valid])
@@ -142,13 +143,14 @@ class Selection:
         return pa.array(self.index, mask=self.index < 0)
 
 
-def select_all(table: TableLike, name: str) -> Selection:
-    """Return all rows of a table, called `name` unless it is a file."""
-    if isinstance(table, str | os.PathLike):
-        table, name = read_catalog(table), os.fspath(table)
-    elif hasattr(table, "colnames"):
-        table = {column: table[column].tolist() for column in table.colnames}
-    source = table.rows if isinstance(table, Catalog) else Rows.of(pa.table(table))
+def select_all(table: TableLike, name: str, renames: Mapping[str, str] | None = None) -> Selection:
+    """Return all rows of a table, called `name` unless it is a file. `renames` is as for `read_table`."""
+    if is_file := isinstance(table, str | os.PathLike):
+        name = os.fspath(table)
+    if isinstance(table, Catalog):
+        source = Rows.of(read_table(table.table, renames)) if renames else table.rows
+    else:
+        source = read_catalog(table).rows if is_file and not renames else Rows.of(read_table(table, renames))
     if not len(source):
         raise RequestError(f"{name} has no rows. Give a table with at least one galaxy.")
     return Selection(source, np.arange(len(source)), name)

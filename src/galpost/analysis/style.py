@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.rcsetup import cycler
 
 from ..core.errors import RequestError
 from ..io.atomic import atomic_path, check_destination
@@ -24,7 +25,7 @@ GUIDE: dict[str, Any] = {"color": "0.15", "linestyle": "--", "linewidth": 0.8}
 FIGURE_SUFFIXES = (".png", ".pdf")
 
 _SETTINGS: dict[Any, Any] = {
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.linewidth": 0.7,
     "axes.titlesize": "medium",
     "axes.formatter.useoffset": False,

@@ -1,12 +1,17 @@
 """One galaxy's joint posterior."""
 
+import html
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import marginals
 from .errors import RequestError
 from .mixtures import Mixtures
+from .quantities import LEVELS
 from .randomness import stream
+
+_SKETCH_BINS = 40
 
 
 class Posterior:
@@ -66,3 +71,26 @@ class Posterior:
             "{}={:.4g} [{:.4g}, {:.4g}]".format(n, self.median(n), *self.interval(n)) for n in self.names
         )
         return f"Posterior({self.object_id!r}: {', '.join(parts)})"
+
+    def _repr_html_(self) -> str:
+        header = ("Quantity", "Median", *(f"{LEVELS[key]:.2%} interval" for key in ("68", "95")), "Density")
+        rows = ["".join(f"<th>{cell}</th>" for cell in header)]
+        for name in self.names:
+            if np.isfinite(median := self.median(name)):
+                intervals = (
+                    "{:.4g} to {:.4g}".format(*self.interval(name, LEVELS[key])) for key in ("68", "95")
+                )
+                cells = (html.escape(name), f"{median:.4g}", *intervals, self._sketch(name))
+                rows.append("".join(f"<td>{cell}</td>" for cell in cells))
+        body = "".join(f"<tr>{row}</tr>" for row in rows)
+        return f"<table><caption>Posterior of {html.escape(self.object_id)}</caption>{body}</table>"
+
+    def _sketch(self, name: str) -> str:
+        """Return a small histogram as SVG. Unlike a curve, it shows the point masses of a fraction."""
+        is_fraction = self.mixture.quantity(name).transform == "fraction"
+        low, high = (0, 1) if is_fraction else self.interval(name, LEVELS["99"])
+        edges = np.linspace(low, high, _SKETCH_BINS + 1)
+        below = self.mixture[np.zeros(len(edges), int)].probability_below(name, edges)
+        shares = np.diff([0, *below[1:-1], 1] if is_fraction else below)
+        outline = "".join(f"V{1 - share:.3f}h1" for share in shares / shares.max())
+        return f"160300 0 {_SKETCH_BINS} 1noneM0 1{outline}V1z#5b9fd0"

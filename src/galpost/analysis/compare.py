@@ -1,0 +1,211 @@
+"""Comparing two catalogues of the same galaxies, of which neither need be the truth."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..core.errors import RequestError
+from ..core.quantities import FLUX, LEVELS, RE, RE_MAJOR
+from ..io.options import PathName
+from ..io.writers import check_output, write_table
+from .columns import ColumnMap
+from .figures.comparison import against_each_other, index_against_ratio
+from .matching import RADIUS_ARCSEC, Method, separations
+from .outcomes import NAMING_ADVICE
+from .pairs import Agreement, Pairs, pair_tables
+from .report import Plot, Report, Section, Statement, Table, check_outputs, number, stamped
+from .selection import TableLike
+from .sersic_relation import SersicRelation, can_relate, index_and_ratio
+
+
+def compare(
+    first: TableLike,
+    second: TableLike,
+    output: PathName | None = None,
+    *,
+    match: Method | None = None,
+    radius_arcsec: float = RADIUS_ARCSEC,
+    columns: ColumnMap | None = None,
+    first_columns: ColumnMap | None = None,
+    band: str = "r",
+    matches: PathName | None = None,
+    figures: PathName | None = None,
+    figure_format: str = "pdf",
+    overwrite: bool = False,
+) -> Report:
+    """Match two catalogues one to one, and report how well their values agree.
+
+    Args:
+        first: A file's name, a `Catalog`, a dict of arrays, or a table of PyArrow, pandas or Astropy.
+        second: The same. Offsets are first minus second.
+        output: The page to write, with the numbers beside it as JSON; or a ``.json`` for the numbers alone.
+        match: ``sky`` or ``id``. By default ``sky`` if both tables have positions.
+        radius_arcsec: The furthest apart that a pair on the sky may be.
+        columns: For each of galpost's names, the second table's column, or one number for all rows.
+        first_columns: The same for the first table.
+        band: ``g`` or ``r``, for a table of Simard et al. (2011).
+        matches: A table of the matched pairs to write.
+        figures: A folder for a file of each figure.
+        figure_format: ``pdf`` or ``png``.
+        overwrite: Whether to replace existing files.
+    """
+    check_outputs(output, figure_format, overwrite)
+    if matches is not None:
+        check_output(Path(matches), overwrite)
+    pairs = pair_tables(
+        first,
+        second,
+        match=match,
+        radius_arcsec=radius_arcsec,
+        columns=columns,
+        first_columns=first_columns,
+        band=band,
+    )
+    paths = [pairs.first.name, pairs.second.name]
+    names = short if len(set(short := [Path(path).name for path in paths])) == 2 else paths
+    agreements, related = pairs.agreements(), index_and_ratio(pairs)
+    notes = list(dict.fromkeys([*pairs.first.notes, *pairs.second.notes, *_cautions(pairs, agreements)]))
+    numbers = _matching_numbers(pairs, radius_arcsec) | {"notes": notes}
+    numbers["quantities"] = {name: a.numbers | {"bins": a.bins} for name, a in agreements.items()}
+    sections = [_agreement_section(agreements, *names)] if agreements else []
+    details = [_in_words(agreement) for agreement in agreements.values()]
+    if related and can_relate(*related[:2]):
+        relation = SersicRelation.from_values(*related)
+        numbers["sersic_relation"] = asdict(relation)
+        sections.append(_relation_section(relation, *related[:2]))
+        details.append(f"sersic_n against bt: Spearman {relation.spearman:.2f}")
+    if not sections:
+        raise RequestError(f"No pair from {paths[0]} and {paths[1]} has a quantity in both. {NAMING_ADVICE}")
+    how = "by object_id"
+    if pairs.method == "sky":
+        how = f"within {radius_arcsec:g} arcsec (median separation {numbers['median_separation_arcsec']:.2g})"
+    text = (
+        f"{len(pairs.first):,} galaxies match {how}, of {len(pairs.first.source):,} in {names[0]} and "
+        f"{len(pairs.second.source):,} in {names[1]}."
+    )
+    report = Report(
+        " against ".join(names),
+        [Statement(text, "neutral", details)],
+        notes,
+        sections,
+        stamped("comparison", numbers),
+    )
+    report.write(output, figures=figures, figure_format=figure_format, overwrite=overwrite)
+    if matches is not None:
+        write_table(_pair_table(pairs), matches, overwrite)
+    return report
+
+
+def _matching_numbers(pairs: Pairs, radius_arcsec: float) -> dict[str, Any]:
+    tables = {"first": pairs.first, "second": pairs.second}
+    numbers: dict[str, Any] = {
+        key: {"name": table.name, "rows": len(table.source)} for key, table in tables.items()
+    }
+    numbers |= {"match": pairs.method, "matched": len(pairs.first)}
+    if pairs.method == "sky":
+        typical = float(np.median(separations(pairs.first, pairs.second)))
+        numbers |= {"radius_arcsec": radius_arcsec, "median_separation_arcsec": typical}
+    return numbers
+
+
+def _cautions(pairs: Pairs, agreements: dict[str, Agreement]) -> Iterator[str]:
+    radii = (RE.name, RE_MAJOR.name)
+    both_have_radii = all(any(name in table for name in radii) for table in (pairs.first, pairs.second))
+    if both_have_radii and not agreements.keys() & radii:
+        yield (
+            "Radii were not compared: to set a semi-major radius beside a circular one needs its axis_ratio."
+        )
+    if FLUX.name in agreements:
+        yield (
+            "Flux is in each table's own units. If these differ, map a zeropoint for each to compare "
+            "magnitudes."
+        )
+
+
+def _in_words(agreement: Agreement) -> str:
+    numbers = agreement.numbers
+    scale = " in the logarithm" if agreement.quantity.transform == "log" else ""
+    text = (
+        f"{agreement.quantity.name}: offset {numbers['offset']:+.3f} and scatter "
+        f"{numbers['scatter']:.3f}{scale}"
+    )
+    if np.isfinite(numbers["spearman"]):
+        text += f", Spearman {numbers['spearman']:.2f}"
+    if "agree68" in numbers:
+        text += f", {numbers['agree68']:.0f}% agree within the 68% errors"
+    return text
+
+
+def _agreement_section(agreements: dict[str, Agreement], first: str, second: str) -> Section:
+    rows = []
+    for name, agreement in agreements.items():
+        numbers = agreement.numbers
+        sides = {"first": agreement.first_intervals, "second": agreement.second_intervals}
+        given = [side for side, intervals in sides.items() if intervals]
+        rows.append(
+            [
+                name,
+                "both" if len(given) == 2 else "".join(given) or "neither",
+                f"{numbers['count']:,}",
+                number(numbers["spearman"], ".3f"),
+                f"{numbers['offset']:+.3f} ± {number(numbers['offset_error'], '.3f')}",
+                *(number(numbers[key], ".3f") for key in ("scatter", "err68")),
+                *(number(numbers.get(f"agree{key}"), ".1f") for key in LEVELS),
+            ]
+        )
+    header = ["Quantity", "Errors from", "Pairs", "Spearman", "Offset", "Scatter", "err68"]
+    header += [f"Agree at {level:.2%}" for level in LEVELS.values()]
+    text = (
+        f"The offset is the median of {first} minus {second}. 68.27% of differences are within the scatter "
+        "of it, and within err68 of zero. For radii, flux and Sérsic index, differences are natural "
+        "logarithms of ratios. A pair agrees if it differs by less than its two uncertainties in "
+        "quadrature; where only one table gives them, expect less agreement than nominal."
+    )
+    caption = (
+        "Orange marks are binned medians, with the mean 68.27% (thick) and 95.45% (thin) intervals of "
+        f"{first}. With few galaxies, each has its own 68.27% interval instead."
+    )
+    plot = Plot("comparison", caption, partial(against_each_other, list(agreements.values()), first, second))
+    return Section("Agreement", text, [Table(header, rows, labels=2)], [plot])
+
+
+def _relation_section(relation: SersicRelation, sersic_n: np.ndarray, bt: np.ndarray) -> Section:
+    tables = [
+        Table(
+            [given, f"Median {value}", "68.27% from", "to", "95.45% from", "to"],
+            [[f"{cell:.2f}" for cell in row] for row in table],
+            labels=0,
+        )
+        for given, value, table in (
+            ("Sérsic index", "B/T", relation.bt_given_n),
+            ("B/T", "Sérsic index", relation.n_given_bt),
+        )
+    ]
+    text = (
+        f"From {relation.origin}, for {relation.count:,} galaxies. To keep and use it, run galpost relation "
+        "derive on these tables."
+    )
+    caption = "The median (solid), and the central 68.27% (dashed) and 95.45% (dotted), in each direction."
+    return Section(
+        "Sérsic index and B/T",
+        text,
+        tables,
+        [Plot("sersic-relation", caption, partial(index_against_ratio, relation, sersic_n, bt))],
+    )
+
+
+def _pair_table(pairs: Pairs) -> pa.Table:
+    columns: dict[str, Any] = {}
+    for side, table in (("first", pairs.first), ("second", pairs.second)):
+        columns[f"row_{side}"] = table.index
+        if "object_id" in table:
+            columns[f"object_id_{side}"] = table.text("object_id")
+        columns |= {f"{quantity.name}_{side}": table[quantity.name] for quantity in table.quantities}
+    if pairs.method == "sky":
+        columns["separation_arcsec"] = separations(pairs.first, pairs.second)
+    return pa.table(columns)

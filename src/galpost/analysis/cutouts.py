@@ -1,0 +1,66 @@
+"""Finding the images behind a catalogue's rows."""
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..core.cutout import Cutout
+from ..core.errors import RequestError, RowError
+from ..io.identifiers import ROW
+from ..io.options import InputOptions
+from ..io.tables import BLOCK_ROWS
+from ..io.targets import Source, Targets, open_targets
+from .selection import Selection
+
+
+def recorded_source(result: Selection) -> Source | None:
+    """Return the input that a catalogue says it was made from."""
+    return result.provenance.get("input", {}).get("source")
+
+
+def read_cutouts(
+    galaxies: Selection, window: int, images: Source | None, options: InputOptions
+) -> list[Cutout | RowError]:
+    """Read a few rows' galaxies from `images`, by default from the input that their catalogue records.
+
+    Raises `RequestError` if the input cannot be opened. A galaxy that cannot be read gets its `RowError`.
+    """
+    source = recorded_source(galaxies) if images is None else images
+    if source is None:
+        raise RequestError(f"{galaxies.name} does not record its input.")
+    origin = galaxies.provenance.get("input", {})
+    # Where the images have moved, so have the files that went with them.
+    given: Any = {
+        k: v for k, v in origin.get("options", {}).items() if images is None or not k.endswith("_file")
+    }
+    targets = open_targets(
+        source, given | {key: value for key, value in options.items() if value is not None}
+    )
+    names = galaxies.text("object_id").to_pylist()
+    # Detected sources are named after their image, and only the catalogue says where they are.
+    detected = origin.get("detect", "x" in galaxies and "x" not in targets.schema.names)
+    wanted = [name.rpartition("_")[0] for name in names] if detected else names
+    candidates = _rows_named(targets, wanted)
+    cutouts: list[Cutout | RowError] = []
+    for place, name in enumerate(wanted):
+        rows = candidates.get(name, {})
+        row = next(iter(rows.values())) if len(rows) == 1 else rows.get(int(galaxies.index[place]))
+        try:
+            if row is None:
+                raise RowError(f"The input has {len(rows) or 'no'} rows with object_id {name!r}.")
+            position = {axis: float(galaxies[axis][place]) for axis in "xy" if detected}
+            cutouts.append(targets.reader.read(row | position, window))
+        except RowError as error:
+            cutouts.append(error)
+    return cutouts
+
+
+def _rows_named(targets: Targets, names: list[str]) -> dict[str, dict[int, dict[str, Any]]]:
+    """Return the input's rows with each ID, by their place in it."""
+    found: dict[str, dict[int, dict[str, Any]]] = {}
+    for batch in targets.batches(BLOCK_ROWS):
+        named = pc.is_in(pc.utf8_trim_whitespace(batch["object_id"]), pa.array(names, pa.string()))
+        for row in batch.filter(named).to_pylist():
+            found.setdefault(row["object_id"].strip(), {})[row[ROW]] = row
+    return found

@@ -1,0 +1,158 @@
+"""Testing results against true values, or describing them where there are none."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+
+from ..core.errors import RequestError
+from ..io.options import InputOptions, PathName
+from ..io.targets import Source
+from . import sections
+from .columns import ColumnMap, open_table
+from .cutouts import recorded_source
+from .examples import exhibits, typical_cases, worst_cases
+from .figures.pictures import gallery
+from .matching import RADIUS_ARCSEC, Method, choose_method, match_rows
+from .outcomes import NAMING_ADVICE, outcomes
+from .report import Report, Section, check_outputs, stamped
+from .selection import Selection, TableLike
+from .trial import Trial
+
+
+def evaluate(
+    results: TableLike | Sequence[TableLike],
+    output: PathName | None = None,
+    *,
+    truth: TableLike | None = None,
+    names: Sequence[str] | None = None,
+    truth_columns: ColumnMap | None = None,
+    result_columns: ColumnMap | None = None,
+    match: Method | None = None,
+    radius_arcsec: float = RADIUS_ARCSEC,
+    measured_only: bool = False,
+    images: Source | None = None,
+    figures: PathName | None = None,
+    figure_format: str = "pdf",
+    overwrite: bool = False,
+    **options: Unpack[InputOptions],
+) -> Report:
+    """Report how accurate one or more results are, and whether their uncertainties can be trusted.
+
+    Args:
+        results: A table, or a list of them to set side by side. A table is a file's name, a `Catalog`, a dict
+            of arrays, or a table of PyArrow, pandas or Astropy.
+        output: The page to write, with the numbers beside it as JSON; or a ``.json`` for the numbers alone.
+        truth: A table of true values. Without one, the report describes distributions, flags and examples.
+        names: What to call the results.
+        truth_columns: For each of galpost's names, the truth's column.
+        result_columns: The same for the results.
+        match: ``id`` or ``sky``. By default ``id`` if both tables have ``object_id``.
+        radius_arcsec: The furthest apart that a pair on the sky may be.
+        measured_only: Leave out true galaxies that have no result, rather than count them as misses.
+        images: The input that was measured, for the gallery. By default, the one that a result records.
+        figures: A folder for a file of each figure.
+        figure_format: ``pdf`` or ``png``.
+        overwrite: Whether to replace existing files.
+        options: How to read `images`.
+    """
+    check_outputs(output, figure_format, overwrite)
+    listed = results if isinstance(results, list | tuple) else [results]
+    tables = [
+        open_table(t, name, result_columns) for t, name in zip(listed, _names(listed, None), strict=True)
+    ]
+    truths = None if truth is None else open_table(truth, "the truth", truth_columns)
+    trials = [
+        _trial(name, table, truths, match, radius_arcsec, measured_only)
+        for name, table in zip(_names(listed, names), tables, strict=True)
+    ]
+    notes = [note for table in (*tables, truths) if table is not None for note in table.notes]
+    tested = [] if truths is None else [sections.coverage_section, sections.accuracy_section]
+    makers = [*tested, sections.distribution_section, sections.label_section, sections.flag_section]
+    parts = [section for make in makers for section in make(trials)]
+    parts.append(_example_section(trials, images, options))
+    verdict = [sections.statement(trial) for trial in trials]
+    numbers = {
+        "truth": None if truths is None else truths.name,
+        "notes": notes,
+        "results": {t.name: {"verdict": s.text, **t.numbers} for t, s in zip(trials, verdict, strict=True)},
+    }
+    title = ", ".join(trial.name for trial in trials)
+    title = f"Quality of {title}" if truths is None else f"{title} against {Path(truths.name).name}"
+    report = Report(title, verdict, notes, parts, stamped("evaluation", numbers))
+    report.write(output, figures=figures, figure_format=figure_format, overwrite=overwrite)
+    return report
+
+
+def _names(tables: Sequence[TableLike], given: Sequence[str] | None) -> Sequence[str]:
+    if not tables:
+        raise RequestError("There is no result to evaluate. Give at least one.")
+    if given:
+        if len(given) != len(tables) or len(set(given)) != len(given):
+            raise RequestError(f"Give a different --name for each of the {len(tables)} results, or none.")
+        return given
+    paths = [
+        os.fspath(t) if isinstance(t, str | os.PathLike) else f"result {n}" for n, t in enumerate(tables, 1)
+    ]
+    choices = (
+        [Path(path).name for path in paths],
+        paths,
+        [f"{path} ({n})" for n, path in enumerate(paths, 1)],
+    )
+    return next(names for names in choices if len(set(names)) == len(names))
+
+
+def _trial(
+    name: str,
+    result: Selection,
+    truth: Selection | None,
+    match: Method | None,
+    radius_arcsec: float,
+    measured_only: bool,
+) -> Trial:
+    if not result.quantities:
+        raise RequestError(f"{result.name} has no quantity that galpost knows. {NAMING_ADVICE}")
+    if truth is None:
+        return Trial(name, result, {})
+    result = result.aligned(
+        match_rows(truth, result, choose_method(truth, result, match, "id"), radius_arcsec)
+    )
+    if measured_only:
+        kept = np.flatnonzero(Trial(name, result, {}).measured)
+        if not len(kept):
+            raise RequestError(f"{result.name} has no values for the galaxies of {truth.name}.")
+        result, truth = result.take(kept), truth.take(kept)
+    return Trial(name, result, outcomes(result, truth))
+
+
+def _example_section(trials: Sequence[Trial], images: Source | None, options: InputOptions) -> Section:
+    if trials[0].outcomes:
+        title, choose, text = (
+            "Worst cases",
+            worst_cases,
+            "The largest errors, each relative to its quantity's err68.",
+        )
+    else:
+        title, choose, text = "Examples", typical_cases, "Galaxies drawn at random from each label and flag."
+    chosen = {trial: choose(trial) for trial in trials}
+    pictures = {}
+    for trial, examples in chosen.items():
+        if examples and (images is not None or recorded_source(trial.result) is not None):
+            try:
+                pictures[trial] = exhibits(trial, examples, images, options)
+            except RequestError:
+                if images is not None:
+                    raise
+    shown = [trial for trial in trials if pictures.get(trial)]
+    if not shown:
+        text += " Their images were not found: give the input that was measured with --images to see them."
+    table = sections.table_of(
+        trials,
+        ["object_id", "Values", "Flags"],
+        lambda t: ([e.object_id, e.reason, e.flags] for e in chosen[t]),
+        labels=3,
+    )
+    plots = sections.plots_of(trials, "gallery", f"{title}.", lambda trial: gallery(pictures[trial]), shown)
+    return Section(title, text, [table], plots)

@@ -1,0 +1,147 @@
+"""Figures of measured values, their errors and their uncertainties."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
+
+from ...core.quantities import LEVELS, Quantity
+from ..outcomes import difference, read_intervals
+from ..style import COLOURS, GUIDE, add_legend, colour, label, panels, plain, styled
+from ..trial import Trial, drawn_quantities
+from .marks import add_count_bar, density, edges, equal_groups, is_log, set_axis, span
+
+_CENTRAL = [50 - 50 * LEVELS["68"], 50, 50 + 50 * LEVELS["68"]]
+
+
+@styled
+def measured_against_true(trials: Sequence[Trial]) -> Figure:
+    """A row of panels for each result."""
+    shown = drawn_quantities(trials)
+    figure, grid = panels(len(trials), len(shown), width=2.3, height=2.2)
+    for row, trial in zip(grid, trials, strict=True):
+        for axes, quantity in zip(row, shown, strict=True):
+            if (outcome := trial.outcomes.get(quantity.name)) is None:
+                axes.set_axis_off()
+                continue
+            limits = span(outcome.true, is_log(quantity))
+            set_axis(axes, "x", limits, is_log(quantity))
+            set_axis(axes, "y", limits, is_log(quantity))
+            density(axes, outcome.true, outcome.found)
+            axes.plot(limits, limits, **GUIDE)
+            axes.set(xlabel="True", title=label(quantity.name))
+        row[0].set_ylabel(plain(trial.name) if len(trials) > 1 else "Measured")
+    add_count_bar(figure)
+    return figure
+
+
+@styled
+def residual_histograms(trials: Sequence[Trial]) -> Figure:
+    """Measured minus true in each column's own units, with the mean, median and standard deviation."""
+    names = list(dict.fromkeys(name for trial in trials for name in trial.outcomes))
+    rows = -(-len(names) // 3)
+    figure, grid = panels(rows, -(-len(names) // rows), width=3.1, height=2.2)
+    for axes in grid.flat[len(names) :]:
+        axes.set_axis_off()
+    for axes, name in zip(grid.flat, names, strict=False):
+        residuals = {
+            index: (outcome.found - outcome.true)[outcome.measured]
+            for index, trial in enumerate(trials)
+            if (outcome := trial.outcomes.get(name)) and outcome.measured.any()
+        }
+        reach = max((span(np.abs(values), tail=4)[1] for values in residuals.values()), default=1.0)
+        count = int(np.clip(max(map(len, residuals.values()), default=0) ** 0.5, 9, 61)) | 1
+        for line, (index, values) in enumerate(residuals.items()):
+            shares = 100 * np.histogram(values, count, (-reach, reach))[0] / len(values)
+            axes.stairs(shares, edges((-reach, reach), count), color=colour(index), linewidth=1.3)
+            text = "mean {mean:.2g}   median {median:.2g}   $\\sigma$ {std:.3g}".format(
+                **trials[index].scores[name]
+            )
+            axes.text(
+                0.03,
+                0.96 - 0.08 * line,
+                text,
+                color=colour(index),
+                size=7,
+                va="top",
+                transform=axes.transAxes,
+            )
+        headroom = min(0.05 + 0.08 * len(residuals), 0.7)
+        axes.axvline(0, ymax=1 - headroom, **GUIDE)
+        set_axis(axes, "x", (-reach, reach))
+        axes.set(xlabel=f"{label(name)}: measured $-$ true", ylim=(0, axes.get_ylim()[1] / (1 - headroom)))
+    for axes in grid[:, 0]:
+        axes.set_ylabel("Galaxies (%)")
+    add_legend(figure, [trial.name for trial in trials])
+    return figure
+
+
+@styled
+def distributions(trials: Sequence[Trial]) -> Figure:
+    """Histograms of the measured values."""
+    shown = drawn_quantities(trials)
+    figure, grid = panels(1, len(shown), width=2.2, height=2.2)
+    for axes, quantity in zip(grid[0], shown, strict=True):
+        columns = {
+            i: trial.result[quantity.name] for i, trial in enumerate(trials) if quantity.name in trial.result
+        }
+        limits = span(np.concatenate(list(columns.values())), is_log(quantity))
+        bins = edges(limits, int(np.clip(max(map(len, columns.values())) ** 0.5, 6, 40)), is_log(quantity))
+        for index, values in columns.items():
+            axes.stairs(
+                np.histogram(values[np.isfinite(values)], bins)[0], bins, color=colour(index), linewidth=1.3
+            )
+        set_axis(axes, "x", limits, is_log(quantity))
+        axes.set_xlabel(label(quantity.name))
+    grid[0, 0].set_ylabel("Galaxies")
+    add_legend(figure, [trial.name for trial in trials])
+    return figure
+
+
+def residuals_by_parameter(trial: Trial) -> Figure:
+    """Each error against measured B/T, size and magnitude."""
+    shown = {q: trial.outcomes[q.name].error for q in drawn_quantities([trial])}
+    return _by_parameter(trial, shown, signed=True)
+
+
+def uncertainties_by_parameter(trial: Trial) -> Figure:
+    """Half the width of each 68.27% interval against measured B/T, size and magnitude."""
+    widths = {
+        quantity: difference(quantity, ends[1], ends[0]) / 2
+        for quantity in drawn_quantities([trial])
+        if (ends := read_intervals(trial.result, quantity.name).get("68"))
+    }
+    return _by_parameter(trial, widths, signed=False)
+
+
+@styled
+def _by_parameter(trial: Trial, shown: Mapping[Quantity, np.ndarray], signed: bool) -> Figure:
+    against = trial.parameters
+    figure, grid = panels(len(shown), len(against), width=2.9, height=1.6, sharex="col", sharey="row")
+    for row, (quantity, values) in zip(grid, shown.items(), strict=True):
+        reach = span(np.abs(values), tail=1)[1]
+        set_axis(row[0], "y", (-reach if signed else 0, reach))
+        name = label(quantity.name).removesuffix(" (arcsec)")
+        row[0].set_ylabel(
+            ("Error in\n" if signed else "Uncertainty in\n") + ("ln " * is_log(quantity) + name)
+        )
+    for column, parameter in zip(grid.T, against, strict=True):
+        x = trial.result[parameter.name]
+        set_axis(column[-1], "x", span(x, is_log(parameter)), is_log(parameter))
+        column[-1].set_xlabel(f"Measured {label(parameter.name)}".replace("Magn", "magn"))
+        step = len(x) // 200_000 + 1
+        groups = [group * step for group in equal_groups(x[::step], 12, 60)]
+        for axes, y in zip(column, shown.values(), strict=True):
+            density(axes, x, y)
+            kept = [rows for group in groups if len(rows := group[np.isfinite(y[group])])]
+            if len(kept) > 1:
+                levels = np.array([np.percentile(y[rows], _CENTRAL) for rows in kept]).T
+                for level, width in zip(levels, (0.8, 1.5, 0.8), strict=True):
+                    halo = [withStroke(linewidth=width + 1.2, foreground="white")]
+                    middles = [x[rows[len(rows) // 2]] for rows in kept]
+                    axes.plot(middles, level, color=COLOURS[1], linewidth=width, path_effects=halo)
+            if signed:
+                axes.axhline(0, **GUIDE)
+    add_count_bar(figure)
+    return figure

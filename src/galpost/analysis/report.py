@@ -1,0 +1,186 @@
+"""A report as a self-contained page, as JSON, and as separate figures."""
+
+import base64
+import html
+import io
+import json
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+import jinja2
+from matplotlib.figure import Figure
+from PIL import Image
+
+from ..core.errors import RequestError
+from ..io.atomic import atomic_path, check_destination
+from ..io.options import PathName
+from .style import check_figure_path, save, styled
+
+FORMAT_VERSION = 1
+_PAGE_DPI = 130
+
+Tone = Literal["good", "bad", "neutral"]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Text in rows, whose first `labels` cells name the row and whose others are numbers."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    labels: int = 1
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A figure that is drawn only if it is wanted. Its name is that of its file."""
+
+    name: str
+    caption: str
+    draw: Callable[[], Figure]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str
+    tables: Sequence[Table] = ()
+    plots: Sequence[Plot] = ()
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One conclusion, with its evidence."""
+
+    text: str
+    tone: Tone = "neutral"
+    details: Sequence[str] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What `evaluate` or `compare` found. It prints as its verdict, and shows in full in a notebook.
+
+    Attributes:
+        numbers: Every figure as JSON values, with None for what is undefined or infinite.
+    """
+
+    title: str
+    verdict: Sequence[Statement]
+    notes: Sequence[str]
+    sections: Sequence[Section]
+    numbers: dict[str, Any]
+
+    @cached_property
+    def figures(self) -> dict[str, Figure]:
+        """The Matplotlib figures, by name."""
+        return {plot.name: plot.draw() for plot in self._plots}
+
+    def to_html(self) -> str:
+        """Return the page, which needs no other file and no network."""
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader(__package__, "."),
+            autoescape=True,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        images = {name: _embedded(figure) for name, figure in self.figures.items()}
+        return environment.get_template("report.html").render(
+            report=self, images=images, version=version("galpost")
+        )
+
+    def write(
+        self,
+        path: PathName | None = None,
+        *,
+        figures: PathName | None = None,
+        figure_format: str = "pdf",
+        overwrite: bool = False,
+    ) -> None:
+        """Write the page and, beside it, the numbers as JSON; or for a name that ends in .json, only those.
+
+        Args:
+            path: Ends in ``.html`` or ``.json``.
+            figures: A folder for a file of each figure.
+            figure_format: ``pdf`` or ``png``.
+            overwrite: Whether to replace existing files.
+        """
+        files = check_outputs(path, figure_format, overwrite)
+        plots = {plot.name: Path(figures, f"{plot.name}.{figure_format}") for plot in self._plots if figures}
+        for file in plots.values():
+            check_figure_path(file, overwrite)
+        for file in files:
+            numbers = json.dumps(self.numbers, indent=1, allow_nan=False) + "\n"
+            with atomic_path(file) as temporary:
+                temporary.write_text(numbers if file.suffix.lower() == ".json" else self.to_html(), "utf-8")
+        for name, file in plots.items():
+            save(self.figures[name], file, overwrite)
+
+    @property
+    def _plots(self) -> list[Plot]:
+        return [plot for section in self.sections for plot in section.plots]
+
+    def __repr__(self) -> str:
+        lines = [line for part in self.verdict for line in (part.text, *(f"  {d}" for d in part.details))]
+        return "\n".join("".join(filter(str.isprintable, line)) for line in (*lines, *self.notes))
+
+    def _repr_html_(self) -> str:
+        page = html.escape(self.to_html())
+        return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:700px;border:0"></iframe>'
+
+
+def check_outputs(path: PathName | None, figure_format: str, overwrite: bool) -> list[Path]:
+    """Return the files that a report of this name makes, and refuse any that cannot be written."""
+    if figure_format not in ("pdf", "png"):
+        raise RequestError(f"Cannot write figures as {figure_format!r}. Choose pdf or png.")
+    if path is None:
+        return []
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".html", ".json"):
+        raise RequestError(
+            f"Cannot write a report as {path}. End the name with .html, or .json for the numbers alone."
+        )
+    files = [Path(path)] if suffix == ".json" else [Path(path), Path(path).with_suffix(".json")]
+    for file in files:
+        check_destination(file, overwrite)
+    return files
+
+
+def stamped(kind: str, numbers: dict[str, Any]) -> dict[str, Any]:
+    """Return a report's numbers under their format's version, fit for JSON."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "galpost_version": version("galpost"),
+        "kind": kind,
+        **_finite(numbers),
+    }
+
+
+def number(value: float | None, form: str = ".3g") -> str:
+    """Return a table's cell for a number that may be missing or infinite."""
+    if value is None or math.isnan(value):
+        return "\N{EN DASH}"
+    if form.endswith("g") and 1000 <= abs(value) < 1e7:
+        form = ",.0f"
+    return "∞" if math.isinf(value) else format(value, form)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@styled
+def _embedded(figure: Figure) -> dict[str, Any]:
+    drawn, packed = io.BytesIO(), io.BytesIO()
+    figure.savefig(drawn, format="png", dpi=_PAGE_DPI, pil_kwargs={"compress_level": 0})
+    Image.open(drawn).convert("RGB").save(packed, "webp", lossless=True, method=1, quality=20)
+    return {"data": base64.b64encode(packed.getvalue()).decode(), "width": round(100 * figure.get_figwidth())}

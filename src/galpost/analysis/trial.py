@@ -1,0 +1,190 @@
+"""One result under evaluation, and all the numbers that a report gives for it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ..core import morphology
+from ..core.quantities import BT, FLUX, LEVELS, MAG, RE, RE_MAJOR, Quantity
+from .figures.marks import equal_groups
+from .joint import JointTest, joint_test
+from .outcomes import Outcome, difference, read_intervals
+from .scoring import Scores, err68, percent, sampling_error, scores_of
+from .selection import Selection
+from .verdict import Finding, diagnose, diagnose_joint
+
+CLEAN = "(no flag)"
+_MOST_FLAGS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A result's rows, in the order of the truth's if there is one. Without truth, `outcomes` is empty."""
+
+    name: str
+    result: Selection
+    outcomes: dict[str, Outcome]
+
+    @cached_property
+    def scores(self) -> Scores:
+        return scores_of(self.outcomes, self.result)
+
+    @cached_property
+    def joint(self) -> JointTest | None:
+        return joint_test(self.result, self.outcomes)
+
+    @cached_property
+    def hits(self) -> dict[str, dict[str, np.ndarray]]:
+        """For each quantity with uncertainties and each level, whether each true value is covered."""
+        return {
+            name: {key: inside[outcome.known] for key, inside in outcome.hits.items()}
+            for name, outcome in self.outcomes.items()
+            if outcome.hits
+        }
+
+    @cached_property
+    def ranks(self) -> dict[str, np.ndarray]:
+        """The truths' ranks, for each drawn quantity that has any."""
+        given = {quantity.name: self.outcomes[quantity.name].ranks for quantity in drawn_quantities([self])}
+        return {
+            name: r[np.isfinite(r)] for name, r in given.items() if r is not None and np.isfinite(r).any()
+        }
+
+    @cached_property
+    def findings(self) -> dict[str, list[Finding]]:
+        """How the uncertainties fared, for each quantity and ``joint``."""
+        against = {name: self.result[name] for name in self.brightness_and_size}
+        findings = {name: diagnose(outcome, against) for name, outcome in self.outcomes.items()}
+        return findings | ({"joint": diagnose_joint(self.joint)} if self.joint else {})
+
+    @cached_property
+    def brightness_and_size(self) -> dict[str, Quantity]:
+        """The columns to bin by. They are measured ones: honest posteriors cover in any bin of the data."""
+        chosen = (self._first_with_values(MAG, FLUX), self._first_with_values(RE, RE_MAJOR))
+        return {quantity.name: quantity for quantity in chosen if quantity}
+
+    @property
+    def parameters(self) -> list[Quantity]:
+        """The columns to plot errors against."""
+        chosen = [self._first_with_values(BT), *reversed(self.brightness_and_size.values())]
+        return [quantity for quantity in chosen if quantity] or [self.result.quantities[0]]
+
+    @cached_property
+    def measured(self) -> np.ndarray:
+        """Whether each row has any value."""
+        return np.any([np.isfinite(self.result[q.name]) for q in self.result.quantities], axis=0)
+
+    @cached_property
+    def flags(self) -> dict[str, np.ndarray]:
+        """The rows that are clean and those that carry each flag, commonest first."""
+        if "flags" not in self.result:
+            return {}
+        coded = self.result.text("flags").combine_chunks().dictionary_encode()
+        codes, combinations = np.asarray(coded.indices), coded.dictionary.to_pylist()
+        counts = np.bincount(codes)
+        holders: dict[str, list[int]] = {CLEAN: []}
+        for code, names in enumerate(combinations):
+            for name in names.split(","):
+                holders.setdefault(name.strip() or CLEAN, []).append(code)
+        names = sorted(holders, key=lambda name: (name != CLEAN, -counts[holders[name]].sum()))
+        return {
+            name: np.isin(codes, holders[name]) & (self.result.index >= 0) for name in names[:_MOST_FLAGS]
+        }
+
+    @cached_property
+    def labels(self) -> dict[str, np.ndarray]:
+        """The rows with each morphology label. A result without labels is classed by its value of B/T."""
+        if "morphology" in self.result:
+            given = self.result.text("morphology")
+            return {name: np.asarray(pc.equal(given, name)) for name in morphology.LABELS}
+        return morphology.members(self.result[BT.name]) if BT.name in self.result else {}
+
+    @cached_property
+    def numbers(self) -> dict[str, Any]:
+        """Everything measured, as JSON values."""
+        numbers: dict[str, Any] = {
+            "rows": len(self.result),
+            "measured": int(self.measured.sum()),
+            "distributions": {q.name: self._distribution(q) for q in self.result.quantities},
+            "flags": {name: self._of_subset(rows) for name, rows in self.flags.items()},
+            "labels": {name: self._of_label(name, rows) for name, rows in self.labels.items()},
+        }
+        if self.outcomes:
+            numbers["scores"] = {name: scores | self._errors(name) for name, scores in self.scores.items()}
+            numbers["findings"] = {name: [f.name for f in found] for name, found in self.findings.items()}
+            numbers["bins"] = {name: self._bins(name) for name in self.brightness_and_size}
+        if self.joint:
+            cover = {f"cover{key}": percent(inside) for key, inside in self.joint.hits.items()}
+            numbers["joint"] = {
+                "quantities": list(self.joint.names),
+                "count": len(self.joint.levels),
+                "leftover_correlation": self.joint.leftover_correlation,
+                **cover,
+            }
+        return numbers
+
+    def _first_with_values(self, *choices: Quantity) -> Quantity | None:
+        return next(
+            (q for q in choices if q.name in self.result and np.isfinite(self.result[q.name]).any()), None
+        )
+
+    def _errors(self, name: str) -> dict[str, float]:
+        scores = self.scores[name]
+        return {
+            f"cover{key}_error": sampling_error(scores[f"cover{key}"] / 100, int(scores["count"]))
+            for key in LEVELS
+            if f"cover{key}" in scores
+        }
+
+    def _distribution(self, quantity: Quantity) -> dict[str, float]:
+        columns = {f"p{share}": (self.result[quantity.name], share) for share in (5, 50, 95)}
+        if ends := read_intervals(self.result, quantity.name).get("68"):
+            columns["uncertainty"] = (difference(quantity, ends[1], ends[0]) / 2, 50)
+        return {
+            key: float(np.percentile(finite, share))
+            for key, (values, share) in columns.items()
+            if len(finite := values[np.isfinite(values)])
+        }
+
+    def _of_subset(self, rows: np.ndarray) -> dict[str, Any]:
+        """Summarise the rows of a mask."""
+        scores = {}
+        for name, outcome in self.outcomes.items():
+            known = rows & outcome.known
+            cover = {f"cover{key}": percent(inside[known]) for key, inside in outcome.hits.items()}
+            scores[name] = {"err68": err68(outcome.error[known]), **cover}
+        return {"count": int(rows.sum())} | ({"scores": scores} if scores else {})
+
+    def _bins(self, name: str) -> list[dict[str, Any]]:
+        values, bins = self.result[name], []
+        for group in equal_groups(values, 8, 150):
+            rows = np.zeros(len(values), bool)
+            rows[group] = True
+            low, middle, high = values[group[[0, len(group) // 2, -1]]].tolist()
+            bins.append({"low": low, "median": middle, "high": high, **self._of_subset(rows)})
+        return bins
+
+    def _of_label(self, name: str, rows: np.ndarray) -> dict[str, float]:
+        numbers: dict[str, float] = {"count": int(rows.sum())}
+        outcome = self.outcomes.get(BT.name)
+        if outcome and (members := morphology.members(outcome.true).get(name)) is not None:
+            numbers |= {
+                "purity": percent(members[rows & outcome.known]),
+                "completeness": percent(rows[members]),
+            }
+        return numbers
+
+
+def drawn_quantities(trials: Sequence[Trial]) -> list[Quantity]:
+    """Return the quantities to give panels to. Flux is left out where magnitudes say the same."""
+    drawn: dict[str, Quantity] = {}
+    for trial in trials:
+        own = [outcome.quantity for outcome in trial.outcomes.values()] or list(trial.result.quantities)
+        repeated = FLUX if MAG in own and MAG.name in trial.brightness_and_size else None
+        empty = MAG if FLUX in own and repeated is None else None
+        drawn |= {quantity.name: quantity for quantity in own if quantity not in (repeated, empty)}
+    return list(drawn.values())
