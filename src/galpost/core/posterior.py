@@ -93,4 +93,5 @@ class Posterior:
         below = self.mixture[np.zeros(len(edges), int)].probability_below(name, edges)
         shares = np.diff([0, *below[1:-1], 1] if is_fraction else below)
         outline = "".join(f"V{1 - share:.3f}h1" for share in shares / shares.max())
-        return f"160300 0 {_SKETCH_BINS} 1noneM0 1{outline}V1z#5b9fd0"
+        frame = f'width="160" height="30" viewBox="0 0 {_SKETCH_BINS} 1" preserveAspectRatio="none"'
+        return f'{low:.4g} <svg {frame}><path d="M0 1{outline}V1z" fill="#5b9fd0"/></svg> {high:.4g}'
