@@ -16,7 +16,7 @@ from galpost.io.writers.rows import Rows
 from galpost.survey import checkpoint, dispatch, reorder, runner
 from galpost.survey.plan import cut, make_plan
 from galpost.survey.runner import run
-from survey.toys import PixelJob, environment, make_input
+from survey.toys import HoardingJob, PixelJob, environment, make_input
 
 
 def pixels(rows):
@@ -152,3 +152,10 @@ def test_unguarded_script_survives_sigkill(tmp_path):
     catalog = read_catalog(output)
     assert pixels(catalog.rows) == counted(120)
     assert np.isin(catalog["process"], [worker.pid for worker in workers]).sum() >= 2 * kept
+
+
+def test_worker_may_grow_by_hundreds_of_megabytes(tmp_path, monkeypatch):
+    monkeypatch.setattr(dispatch, "_LONG_RUN_ROWS", 1)
+    catalog = Catalog(run(HoardingJob(seconds=0.3), make_input(tmp_path, 6), None, workers=1))
+    assert pixels(catalog.rows) == counted(6)
+    assert len(set(catalog["process"])) == 1

@@ -82,6 +82,15 @@ class PixelJob:
         return pa.record_batch(columns, self.schema)
 
 
+class HoardingJob(PixelJob):
+    """Grows as a worker does when it maps a few coadd patches."""
+
+    def __call__(self, cutouts, rows):
+        if "hoard" not in vars(self):
+            vars(self)["hoard"] = np.ones(45_000_000)
+        return super().__call__(cutouts, rows)
+
+
 def make_input(folder, ids, images=1, **columns):
     """Write a table whose row i has the pixel value i + 1, with the rows dealt in turn to the images."""
     ids = [str(index) for index in range(ids)] if isinstance(ids, int) else ids

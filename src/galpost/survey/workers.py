@@ -19,7 +19,9 @@ from ..core.errors import RequestError
 
 Work = Callable[[pa.RecordBatch], pa.RecordBatch]
 
-_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
+_ENVIRONMENT = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
+# Mapped images would pass for a leak, and a worker that loky restarts has lost its work.
+_ENVIRONMENT["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e18"
 _STARTS = 3
 _work: Work
 
@@ -88,7 +90,7 @@ class LocalPool:
             with self._lock:
                 if self._closed:
                     raise RuntimeError("The pool is closed.")
-                executor = self._executors[slot] = loky.ProcessPoolExecutor(1, env=_ONE_THREAD)
+                executor = self._executors[slot] = loky.ProcessPoolExecutor(1, env=_ENVIRONMENT)
                 started = executor.submit(_prepare, self._payload, slot, os.getpid())
             try:
                 return started.result()
