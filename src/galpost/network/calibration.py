@@ -7,12 +7,14 @@ from ..core.mixtures import Mixtures
 from ..core.quantities import LEVELS
 from .examples import Examples
 from .model import Model
+from .widening import Widening
 
-_FACTORS = np.exp(np.linspace(np.log(0.4), np.log(8), 151))
+_FACTORS = np.exp(np.linspace(np.log(0.6), np.log(6), 93))
+_GALAXIES_PER_KNOT, _MOST_KNOTS = 1500, 6
 
 
 def posteriors_for(model: Model, examples: Examples) -> Mixtures:
-    """Return the model's posteriors, in the units of the examples' targets."""
+    """Return the model's posteriors before any widening, in the units of the examples' targets."""
     output = model.infer(examples.planes, examples.features)
     return model.posteriors(output, np.zeros(examples.targets.shape), np.zeros(examples.size))
 
@@ -35,7 +37,18 @@ def coverage(posteriors: Mixtures, targets: np.ndarray) -> np.ndarray:
     return result
 
 
-def best_widening(posteriors: Mixtures, targets: np.ndarray) -> np.ndarray:
+def best_widening(posteriors: Mixtures, examples: Examples) -> Widening:
+    """Calibrate separately in as many ranges of signal-to-noise as the examples can support."""
+    signal_to_noise, targets = examples.condition("signal_to_noise").numpy(), examples.targets.numpy()
+    count = min(max(examples.size // _GALAXIES_PER_KNOT, 1), _MOST_KNOTS)
+    groups = np.array_split(np.argsort(signal_to_noise), count)
+    return Widening(
+        signal_to_noise=tuple(max(float(np.median(signal_to_noise[rows])), 1.0) for rows in groups),
+        factors=tuple(_best_factors(posteriors[rows], targets[rows]).tolist() for rows in groups),
+    )
+
+
+def _best_factors(posteriors: Mixtures, targets: np.ndarray) -> np.ndarray:
     """Return, for each axis, the factor on the widths that brings coverage closest to nominal.
 
     Misses count in units of their sampling error, and a weak prior keeps the factor near 1 where the

@@ -42,6 +42,9 @@ class Examples(NamedTuple):
     def size(self) -> int:
         return len(self.planes)
 
+    def condition(self, name: str) -> Tensor:
+        return self.conditions[:, CONDITIONS.index(name)]
+
     def take(self, rows: Tensor | slice) -> "Examples":
         return Examples(*(part[rows] for part in self))
 

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .base import Output
-from .examples import CONDITIONS, Examples
+from .examples import Examples
 from .likelihood import joint_log_likelihood, marginal_log_likelihoods
 from .model import Model
 from .multiscale import SMALLEST_CROP
@@ -35,8 +35,6 @@ def losses(model: Model, examples: Examples) -> tuple[Tensor, Tensor]:
 
 def _crop_error(model: Model, output: Output, examples: Examples) -> Tensor:
     """A gentle pull towards a crop that fits the galaxy, without which the transformer is slow to start."""
-    radius, fwhm = (
-        examples.conditions[:, CONDITIONS.index(name)] for name in ("radius_pixels", "psf_fwhm_pixels")
-    )
+    radius, fwhm = examples.condition("radius_pixels"), examples.condition("psf_fwhm_pixels")
     fitting = (_CROP_IN_RADII * torch.hypot(radius, fwhm / 2)).clamp(SMALLEST_CROP, model.network.window)
     return (output.crop / fitting.nan_to_num(1.0)).log().square() * ~fitting.isnan()

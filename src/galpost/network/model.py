@@ -22,6 +22,7 @@ from .base import Network, Output
 from .inputs import Inputs
 from .multiscale import Multiscale
 from .recipe import Recipe, validated
+from .widening import Widening
 
 FORMAT_VERSION = 1
 LARGEST_FILE_BYTES = 2 << 30
@@ -36,20 +37,20 @@ class Model:
     Attributes:
         recipe: Its `limits` are the trained range.
         network: In evaluation mode, except while it is trained.
-        widening: The factor on each target's posterior width that makes its intervals cover.
+        widening: What makes its intervals cover.
         history: One record for each stage of training or calibration.
     """
 
     recipe: Recipe
     network: Network
-    widening: np.ndarray
+    widening: Widening = field(default_factory=Widening)
     history: list[dict[str, Any]] = field(default_factory=list)
 
     @classmethod
     def untrained(cls, recipe: Recipe) -> "Model":
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(recipe.training.seed)
-            return cls(recipe, _build(recipe).eval(), np.ones(len(recipe.targets)))
+            return cls(recipe, _build(recipe).eval())
 
     @property
     def axes(self) -> tuple[Quantity, ...]:
@@ -79,11 +80,10 @@ class Model:
         return Output(output.mixture._make(parts[:3]), parts[3], parts[4] if len(parts) > 4 else None)
 
     def posteriors(self, output: Output, log_units: np.ndarray, zeropoints: np.ndarray) -> Mixtures:
-        """Return calibrated posteriors in physical units."""
+        """Return posteriors in physical units, before any widening."""
         log_weights, means, covariances = (part.double().numpy() for part in output.mixture)
         factors = np.linalg.cholesky(covariances * (1 + 1e-6 * np.eye(len(self.axes))))
-        mixtures = Mixtures(self.axes, np.exp(log_weights), means + log_units[:, None], factors, zeropoints)
-        return mixtures.widened(self.widening)
+        return Mixtures(self.axes, np.exp(log_weights), means + log_units[:, None], factors, zeropoints)
 
     def save(self, path: Path) -> None:
         """Write one safetensors file. Matrices that half precision holds exactly are stored in it."""
@@ -94,7 +94,7 @@ class Model:
         about = {
             "format_version": FORMAT_VERSION,
             "recipe": self.recipe.model_dump(mode="json"),
-            "widening": self.widening.tolist(),
+            "widening": self.widening.model_dump(),
             "history": self.history,
         }
         with atomic_path(path) as temporary:
@@ -126,8 +126,10 @@ def load_model(name: ModelName = None, device: str = "cpu") -> Model:
         with torch.device("meta"):
             network = _build(recipe)
         network.load_state_dict(tensors, assign=True)
-        widening = np.array(about["widening"], float).reshape(len(recipe.targets))
-        if not (all(np.isfinite(t.numpy()).all() for t in tensors.values()) and (widening > 0).all()):
+        widening = Widening.model_validate(about["widening"])
+        if any(len(row) != len(recipe.targets) for row in widening.factors):
+            raise ValueError("its calibration is for other targets")
+        if not all(np.isfinite(tensor.numpy()).all() for tensor in tensors.values()):
             raise ValueError("some of its numbers are not finite")
         history = list(about["history"])
     except RequestError:

@@ -23,7 +23,7 @@ from .muon import Muon
 from .recipe import Training
 
 CHECKPOINT_VERSION = 1
-_WARM_UP, _DECAY = 0.02, 0.7  # shares of the steps
+_WARM_UP_STEPS, _DECAY_SHARE = 300, 0.75
 _VALIDATION_PIXELS = 1 << 22
 
 Curve = list[dict[str, float]]
@@ -137,7 +137,8 @@ def _optimisers(model: Model, settings: Training) -> list[Optimizer]:
 def _rate_factor(settings: Training, step: int) -> float:
     if settings.optimiser == "sgd":
         return 1.0
-    return min((step + 1) / (_WARM_UP * settings.steps), 1.0, (1 - step / settings.steps) / _DECAY)
+    warm_up = min(_WARM_UP_STEPS, settings.steps / 10)
+    return min((step + 1) / warm_up, 1.0, (1 - step / settings.steps) / _DECAY_SHARE)
 
 
 def _save(model: Model, optimisers: list[Optimizer], progress: dict[str, Any], path: Path) -> None:

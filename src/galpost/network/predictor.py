@@ -73,9 +73,10 @@ class Predictor:
         )
         output = model.infer(torch.from_numpy(planes), torch.from_numpy(features))
         zeropoints = np.array([cutout.zeropoint for cutout in cutouts], float)
-        posteriors = model.posteriors(output, model.log_units(inputs), zeropoints)
-
         readings = dict(zip(Readings._fields, np.array([one.readings for one in inputs]).T, strict=True))
+        widening = model.widening.at(readings["signal_to_noise"])
+        posteriors = model.posteriors(output, model.log_units(inputs), zeropoints).widened(widening)
+
         scores = (
             {} if output.scores is None else dict(zip(SCORES, output.scores.sigmoid().numpy().T, strict=True))
         )

@@ -22,8 +22,9 @@ class Training(Settings):
     """How a network is optimised.
 
     Attributes:
-        reuse: How many times, on average, each freshly drawn galaxy is trained on.
-        pool: The most galaxies that are kept for reuse. Each takes 18 kB a band on the training device.
+        repeats: How many scenes, with other noise and neighbours, are made of each galaxy.
+        reuse: How many times, on average, each scene is trained on.
+        pool: The most scenes that are kept for reuse. Each takes 18 kB a band on the training device.
         optimiser: ``adamw`` and ``muon`` warm up and then decay their rate to zero; ``sgd`` keeps it constant.
             Muon learns more from each step, but its steps only pay with large batches.
         validation: The number of galaxies for the validation curve, and again for the calibration.
@@ -33,6 +34,7 @@ class Training(Settings):
     seed: int = Field(0, ge=0)
     steps: int = Field(4000, ge=1)
     batch_size: int = Field(128, ge=1)
+    repeats: int = Field(3, ge=1)
     reuse: Positive = 2.0
     pool: int = Field(50_000, ge=1)
     optimiser: Literal["adamw", "muon", "sgd"] = "adamw"

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from ..io.atomic import atomic_path, check_destination
-from ..simulation.scenes import SCENES_PER_SKY, Scene, draw_scenes
+from ..simulation.scenes import GALAXIES_PER_SKY, Scene, draw_scenes
 from .calibration import best_widening, posteriors_for
 from .examples import CONDITIONS, Examples, collect, stream
 from .model import Model, resolve_device
@@ -33,8 +33,10 @@ class SimulatedScenes:
     purpose: int
 
     def __call__(self, chunk: int) -> Iterator[Scene]:
-        count = max(self.recipe.training.batch_size // 8, SCENES_PER_SKY)
-        return draw_scenes(self.recipe, self.recipe.training.seed, self.purpose, chunk, count=count)
+        settings = self.recipe.training
+        repeats = settings.repeats if self.purpose == TRAINING else 1
+        count = GALAXIES_PER_SKY * repeats * max(settings.batch_size // 512, 1)
+        return draw_scenes(self.recipe, settings.seed, self.purpose, chunk, count=count, repeats=repeats)
 
 
 def train(
@@ -88,7 +90,7 @@ def train_on_simulations(model: Model, run: Run) -> Curve:
     curve = optimise(model, SimulatedScenes(recipe, TRAINING), validation, run)
     if curve[-1]["step"] == recipe.training.steps:
         model.round_weights()
-        model.widening = best_widening(posteriors_for(model, calibration), calibration.targets.numpy())
+        model.widening = best_widening(posteriors_for(model, calibration), calibration)
         model.recipe = recipe.model_copy(update={"limits": limits_for(held_out, recipe.limits)})
         model.history.append({"stage": "train", "curve": curve})
     return curve

@@ -1,9 +1,11 @@
 """A galaxy with known truth, placed on a patch of sky and cut out as a survey would deliver it."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +21,7 @@ from .render import Psf
 from .settings import Conditions, Simulation
 from .sky import Exposure, Sky, draw_sky
 
-SCENES_PER_SKY = 64
+GALAXIES_PER_SKY = 64
 BLENDED_SHARE = 0.1
 POINT_LIKE_FWHM = 0.2
 DETECTION_SIGNAL_TO_NOISE = 4.0
@@ -46,26 +48,47 @@ class Scene:
 
 
 def draw_scenes(
-    simulation: Simulation, *keys: int, count: int = SCENES_PER_SKY, renderer: Renderer = Galaxy.image
+    simulation: Simulation, *keys: int, count: int, repeats: int = 1, renderer: Renderer = Galaxy.image
 ) -> Iterator[Scene]:
-    """Yield scenes, which the seed and any further `keys` determine. Runs of them share a patch of sky."""
-    dice = Dice(*keys)
-    for first in range(0, count, SCENES_PER_SKY):
-        sky = draw_sky(dice, simulation)
-        for _ in range(min(SCENES_PER_SKY, count - first)):
-            yield draw_scene(dice, simulation, sky, renderer)
+    """Yield scenes, which the seed and any further `keys` determine. Runs of them share a patch of sky.
+
+    Each galaxy is observed `repeats` times, at other places and with other noise, which saves rendering.
+    """
+    dice, per_sky = Dice(*keys), GALAXIES_PER_SKY * repeats
+    for first in range(0, count, per_sky):
+        scenes = scenes_on(dice, simulation, draw_sky(dice, simulation), repeats, renderer)
+        yield from itertools.islice(scenes, min(per_sky, count - first))
 
 
-def draw_scene(dice: Dice, simulation: Simulation, sky: Sky, renderer: Renderer = Galaxy.image) -> Scene:
-    """Add one galaxy to a patch of sky, which may be simulated or real."""
-    conditions, observing, reference = simulation.conditions, sky.observing, sky.exposures[0]
+def scenes_on(
+    dice: Dice, simulation: Simulation, sky: Sky, repeats: int = 1, renderer: Renderer = Galaxy.image
+) -> Iterator[Scene]:
+    """Add one galaxy after another to a patch of sky, which may be simulated or real."""
+    while True:
+        subject = _draw_subject(dice, simulation, sky, renderer)
+        for _ in range(repeats):
+            yield _observe(dice, simulation.conditions, sky, subject)
+
+
+class _Subject(NamedTuple):
+    """A rendered target. `lights` has, for each band, its image and then that of any companion."""
+
+    lights: list[list[np.ndarray]]
+    position: tuple[float, float]
+    stated: tuple[float, float]
+    seen_radius: float
+    truth: dict[str, float]
+
+
+def _draw_subject(dice: Dice, simulation: Simulation, sky: Sky, renderer: Renderer) -> _Subject:
+    conditions, observing = simulation.conditions, sky.observing
     population = dice.pick(simulation.population)
     galaxy = draw_galaxy(dice, population, observing, simulation.largest_radius_pixels)
     truth = galaxy.truth(observing.pixel_scale)
     radius = truth["re_arcsec"] / observing.pixel_scale
     seen_radius = math.hypot(radius, 0.6 * observing.psf_fwhm_pixels)
 
-    shape, stated = _draw_stamp(dice, conditions, reference.image.shape)
+    shape, stated = _draw_stamp(dice, conditions, sky.exposures[0].image.shape)
     x, y = _draw_position(dice, conditions, stated, observing.psf_fwhm_pixels)
     sources = [galaxy.at(x, y)]
     if dice.chance(population.merging):
@@ -77,35 +100,52 @@ def draw_scene(dice: Dice, simulation: Simulation, sky: Sky, renderer: Renderer 
         [renderer(source.in_band(dice, band) if index else source, exposure.psf, shape) for source in sources]
         for index, (band, exposure) in enumerate(zip(simulation.band, sky.exposures, strict=True))
     ]
+    target, *companions = lights[0]
+    merger = any(
+        _share_in_circle(other, target, x, y, 2 * seen_radius) > BLENDED_SHARE for other in companions
+    )
+    truth |= {
+        "mag": observing.zeropoint + MAGNITUDES_PER_LOG_FLUX * math.log(truth["flux"]),
+        "irregular": float(galaxy.disturbed or merger),
+        "point_like": float(radius < POINT_LIKE_FWHM * observing.psf_fwhm_pixels),
+        "no_source": float(np.linalg.norm(target) < DETECTION_SIGNAL_TO_NOISE * observing.noise),
+    }
+    return _Subject(lights, (x, y), stated, seen_radius, truth)
 
-    target = lights[0][0]
-    place = _find_place(dice, reference, target, x, y)
-    planes = [
-        _observe(dice, conditions, exposure, place, light, x, y)
-        for exposure, light in zip(sky.exposures, lights, strict=True)
-    ]
-    image, sigma, mask = (np.stack(bands) for bands in zip(*planes, strict=True))
+
+def _observe(dice: Dice, conditions: Conditions, sky: Sky, subject: _Subject) -> Scene:
+    (target, *companions), reference = subject.lights[0], sky.exposures[0]
+    place, shape = (
+        _find_place(dice, reference, target, *subject.position),
+        (len(sky.exposures), *target.shape),
+    )
+    image, sigma, mask = np.empty(shape, np.float32), np.empty(shape, np.float32), np.empty(shape, bool)
+    for band, (exposure, lights) in enumerate(zip(sky.exposures, subject.lights, strict=True)):
+        _expose(dice, exposure, place, sum(lights[1:], lights[0]), image[band], sigma[band])
+        mask[band] = exposure.mask[place]
+        if dice.chance(conditions.bad_pixels):
+            visible = np.maximum(lights[0], exposure.noise * dice.log_uniform(0.3, 3))
+            damage(
+                dice,
+                image[band],
+                mask[band],
+                *subject.position,
+                exposure.neighbours[place] > visible,
+                exposure.noise,
+            )
     cutout = Cutout(
         image=image,
         mask=mask,
         sigma=sigma if dice.chance(conditions.noise_map) else None,
         psfs=tuple(exposure.stated_psf for exposure in sky.exposures),
-        x=stated[0],
-        y=stated[1],
-        pixel_scale=observing.pixel_scale,
-        zeropoint=observing.zeropoint,
+        x=subject.stated[0],
+        y=subject.stated[1],
+        pixel_scale=sky.observing.pixel_scale,
+        zeropoint=sky.observing.zeropoint,
     )
-
-    share = _share_in_circle(sum(lights[0][1:], reference.neighbours[place]), target, x, y, 2 * seen_radius)
-    detectable = np.linalg.norm(target) > DETECTION_SIGNAL_TO_NOISE * observing.noise
-    truth |= {
-        "mag": observing.zeropoint + MAGNITUDES_PER_LOG_FLUX * math.log(truth["flux"]),
-        "neighbour_share": share,
-        "blended": float(share > BLENDED_SHARE),
-        "irregular": float(galaxy.disturbed or (len(sources) > 1 and share > BLENDED_SHARE)),
-        "point_like": float(radius < POINT_LIKE_FWHM * observing.psf_fwhm_pixels),
-        "no_source": float(not detectable),
-    }
+    others = sum(companions, reference.neighbours[place])
+    share = _share_in_circle(others, target, *subject.position, 2 * subject.seen_radius)
+    truth = subject.truth | {"neighbour_share": share, "blended": float(share > BLENDED_SHARE)}
     return Scene(_withhold_psf(dice, conditions, cutout), truth)
 
 
@@ -150,28 +190,23 @@ def _find_place(
     return place
 
 
-def _observe(
+def _expose(
     dice: Dice,
-    conditions: Conditions,
     exposure: Exposure,
     place: tuple[slice, slice],
-    lights: list[np.ndarray],
-    x: float,
-    y: float,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the image, sigma and mask of one band."""
-    added, neighbours = sum(lights[1:], lights[0]), exposure.neighbours[place]
-    image, sigma, mask = exposure.image[place] + added, exposure.sigma[place], exposure.mask[place].copy()
-    if math.isfinite(exposure.gain):
-        starts = dice.arrays.integers(len(_deviates()) - image.shape[1], size=len(image))
-        _add_shot_noise(image, added, neighbours, exposure.gain, _deviates(), starts)
-        # Maps made from the noisy pixels leak no truth. Some surveys' maps leave the sources out.
-        if dice.chance(0.75):
-            sigma = np.sqrt(sigma**2 + np.maximum(image, 0) / np.float32(exposure.gain))
-    if dice.chance(conditions.bad_pixels):
-        crowded = neighbours > np.maximum(lights[0], exposure.noise * dice.log_uniform(0.3, 3))
-        damage(dice, image, mask, x, y, crowded, exposure.noise)
-    return image, sigma, mask
+    added: np.ndarray,
+    image: np.ndarray,
+    sigma: np.ndarray,
+) -> None:
+    """Fill in one band's `image` and `sigma`."""
+    starts = dice.arrays.integers(len(_deviates()) - image.shape[1], size=len(image))
+    # Some surveys' noise maps leave the sources out.
+    rates = np.float32(1 / exposure.gain), np.float32(dice.chance(0.75) / exposure.gain)
+    background, corner = (
+        (exposure.image, exposure.sigma, exposure.neighbours),
+        (place[0].start, place[1].start),
+    )
+    _add_light(background, corner, added, rates, _deviates(), starts, image, sigma)
 
 
 def _withhold_psf(dice: Dice, conditions: Conditions, cutout: Cutout) -> Cutout:
@@ -186,21 +221,32 @@ def _withhold_psf(dice: Dice, conditions: Conditions, cutout: Cutout) -> Cutout:
 
 
 @kernel
-def _add_shot_noise(
-    image: np.ndarray,
+def _add_light(
+    background: tuple[np.ndarray, np.ndarray, np.ndarray],
+    corner: tuple[int, int],
     added: np.ndarray,
-    neighbours: np.ndarray,
-    gain: float,
+    rates: tuple[np.float32, np.float32],
     deviates: np.ndarray,
     starts: np.ndarray,
+    image: np.ndarray,
+    sigma: np.ndarray,
 ) -> None:
-    """Each row takes its own run of ready-made `deviates`, which is ten times faster than drawing them."""
-    per_photon = np.float32(1 / gain)
-    for row in range(image.shape[0]):
-        line, ours, theirs, run = image[row], added[row], neighbours[row], deviates[starts[row] :]
+    """Add light and shot noise. `rates` are the variance for each unit of flux, in truth and in the map.
+
+    Each row takes its own run of ready-made `deviates`, which is ten times faster than drawing them.
+    """
+    zero = np.float32(0)
+    for row in range(len(image)):
+        y, x = corner[0] + row, corner[1]
+        sky, sky_sigma, neighbours = background[0][y, x:], background[1][y, x:], background[2][y, x:]
+        ours, run, line, errors = added[row], deviates[starts[row] :], image[row], sigma[row]
         for column in range(len(line)):
-            line[column] += (
-                np.sqrt(max(ours[column] + theirs[column], np.float32(0)) * per_photon) * run[column]
+            shot = np.sqrt(max(ours[column] + neighbours[column], zero) * rates[0]) * run[column]
+            line[column] = sky[column] + ours[column] + shot
+        # A map made from the noisy pixels leaks no truth.
+        for column in range(len(line)):
+            errors[column] = np.sqrt(
+                sky_sigma[column] * sky_sigma[column] + max(line[column], zero) * rates[1]
             )
 
 

@@ -7,8 +7,6 @@ import numpy as np
 
 from .draws import Dice
 
-_OVERSAMPLING = 3
-
 
 class Seeing(NamedTuple):
     """A Moffat core inside a wider, displaced Moffat halo, each with its own elongation.
@@ -17,8 +15,11 @@ class Seeing(NamedTuple):
         fwhm: Of the core, in pixels, before the pixel response.
         stretch: The core's and the halo's ellipticity, as complex numbers.
         halo_shift: In units of `fwhm`.
+        aberrations: The strength and direction of one- to four-fold patterns, near the core and further out.
+        rings: The depth, frequency and phase of a radial ripple.
+        centre: Offset from the image's middle, in pixels.
         shape: The image's rows and columns.
-        round_edge: Whether the image is set to zero beyond a circle, as many pipelines do.
+        taper: The width, in pixels, over which it fades to zero at a circular edge; 0 for a square edge.
     """
 
     fwhm: float
@@ -28,20 +29,29 @@ class Seeing(NamedTuple):
     halo_slope: float
     stretch: tuple[complex, complex]
     halo_shift: complex
+    aberrations: np.ndarray
+    rings: tuple[float, float, float]
+    centre: complex
     shape: tuple[int, int]
-    round_edge: bool
+    taper: float
 
     def image(self) -> np.ndarray:
         """Return the PSF, integrated over pixels and summing to 1."""
-        factor = _OVERSAMPLING if self.fwhm < 4 else 2
+        factor = 3 if self.fwhm < 3 else 2
         y, x = ((np.arange(side * factor, dtype=np.float32) + 0.5) / factor - side / 2 for side in self.shape)
-        place = (x + 1j * y[:, None]) / self.fwhm
+        place = (x + 1j * y[:, None] - self.centre) / self.fwhm
         halo = _moffat((place - self.halo_shift) / self.halo_width, self.halo_slope, self.stretch[1])
         light = (1 - self.halo_share) * _moffat(
             place, self.core_slope, self.stretch[0]
         ) + self.halo_share * halo
-        if self.round_edge:
-            light *= np.clip((min(self.shape) / 2 - abs(place) * self.fwhm) / 2, 0, 1)
+        radius, (depth, frequency, phase) = abs(place), self.rings
+        pattern = depth * np.sin(frequency * np.log1p(radius) + phase)
+        for scale, strengths in zip((0.7, 2.0), self.aberrations, strict=True):
+            direction = place / np.hypot(radius, scale)
+            pattern += (direction * np.polyval(strengths, direction)).real
+        light *= np.exp(pattern)
+        if self.taper:
+            light *= np.clip((min(self.shape) / 2 - radius * self.fwhm) / self.taper, 0, 1)
         pixels = light.reshape(self.shape[0], factor, self.shape[1], factor).sum((1, 3))
         return (pixels / pixels.sum()).astype(np.float32)
 
@@ -69,8 +79,13 @@ def draw_seeing(dice: Dice, fwhm: float) -> Seeing:
         halo_slope=dice.log_uniform(1.4, 4),
         stretch=(stretch, stretch * dice.random() + _scatter(dice, 0.025)),
         halo_shift=_scatter(dice, dice.choice((0.02, 0.08))),
+        aberrations=dice.arrays.normal(0, dice.log_uniform(0.02, 0.2), (2, 8))
+        .astype(np.float32)
+        .view(np.complex64),
+        rings=(dice.gauss(0, 0.1), dice.uniform(2, 8), dice.angle()),
+        centre=_scatter(dice, dice.choice((0.02, 0.02, 0.25))),
         shape=(side, side + dice.choice((0, 0, 0, 2))),
-        round_edge=dice.chance(0.5),
+        taper=dice.uniform(0.5, side / 8) if dice.chance(0.6) else 0.0,
     )
 
 
@@ -86,5 +101,6 @@ def perturbed(dice: Dice, seeing: Seeing) -> Seeing:
 
 def with_model_noise(dice: Dice, psf: np.ndarray) -> np.ndarray:
     """Add the noise of the stars that a PSF model is built from."""
-    noisy = psf + dice.arrays.normal(0, psf.max() * dice.log_uniform(2e-6, 5e-4), psf.shape) * (psf > 0)
+    level = dice.log_uniform(5e-4, 5e-3) if dice.chance(0.06) else dice.log_uniform(2e-6, 5e-4)
+    noisy = psf + dice.arrays.normal(0, psf.max() * level, psf.shape) * (psf > 0)
     return (noisy / noisy.sum()).astype(np.float32)
