@@ -63,6 +63,8 @@ class Multiscale(Network):
         self.head = nn.Linear(width, sum(self.sizes))
         # The means also read the residual stream directly, since normalising it would cost them precision.
         self.head_skip = nn.Linear(width, axes, bias=False)
+        if self.head.weight.is_meta:  # it is about to be loaded, and arithmetic there imports for seconds
+            return
         with torch.no_grad():
             for layer in (self.head, self.head_skip, self.localiser[-1]):
                 layer.get_parameter("weight").mul_(0.05)
@@ -174,8 +176,10 @@ class _Convolution(nn.Module):
     def __init__(self, before: int, after: int, size: int, stride: int) -> None:
         super().__init__()
         self.size, self.stride = size, stride
-        self.weight = nn.Parameter(torch.randn(after, size * size * before) / math.sqrt(size * size * before))
+        self.weight = nn.Parameter(torch.empty(after, size * size * before))
         self.bias = nn.Parameter(torch.zeros(after))
+        if not self.weight.is_meta:
+            self.weight.data.normal_().div_(math.sqrt(size * size * before))
 
     def forward(self, x: Tensor) -> Tensor:
         weight = self.weight.unflatten(1, (self.size, self.size, -1)).permute(0, 3, 1, 2)
