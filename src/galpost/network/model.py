@@ -38,6 +38,7 @@ class Model:
         recipe: Its `limits` are the trained range.
         network: In evaluation mode, except while it is trained.
         widening: What makes its intervals cover.
+        prior: The training galaxies' distribution, packed as `prior.fit_prior` gives it; None if unknown.
         history: One record for each stage of training or calibration.
     """
 
@@ -45,6 +46,7 @@ class Model:
     network: Network
     widening: Widening = field(default_factory=Widening)
     history: list[dict[str, Any]] = field(default_factory=list)
+    prior: list[float] | None = None
 
     @classmethod
     def untrained(cls, recipe: Recipe) -> "Model":
@@ -96,6 +98,7 @@ class Model:
             "recipe": self.recipe.model_dump(mode="json"),
             "widening": self.widening.model_dump(),
             "history": self.history,
+            "prior": self.prior,
         }
         with atomic_path(path) as temporary:
             temporary.write_bytes(safetensors.torch.save(tensors, {"galpost": json.dumps(about)}))
@@ -140,7 +143,7 @@ def load_model(name: ModelName = None, device: str = "cpu") -> Model:
         )
         advice = "Give a whole file written by galpost train, finetune or import-gampen."
         raise RequestError(f"Cannot read the model {path}: {reason.rstrip('.:')}. {advice}") from None
-    return Model(recipe, network.to(resolve_device(device)).eval(), widening, history)
+    return Model(recipe, network.to(resolve_device(device)).eval(), widening, history, about.get("prior"))
 
 
 def resolve_device(name: str) -> torch.device:

@@ -89,7 +89,7 @@ def load_recipe(name: RecipeName | Recipe) -> Recipe:
     """Read a TOML recipe, by its path or the name of one that is shipped."""
     if isinstance(name, Recipe):
         return name
-    return validated(_read(name, Path(), ()), f"The recipe {name}")
+    return validated(recipe_values(name), f"The recipe {name}")
 
 
 def validated(values: dict[str, Any], source: str) -> Recipe:
@@ -102,7 +102,7 @@ def validated(values: dict[str, Any], source: str) -> Recipe:
         raise RequestError(f"{source} is not valid. {'; '.join(faults)}.") from None
 
 
-def _read(name: RecipeName, folder: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+def recipe_values(name: RecipeName, folder: Path = Path(), children: tuple[Path, ...] = ()) -> dict[str, Any]:
     """Return a recipe's values, laid over those of the recipe that it `extends`."""
     shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.toml"))}
     path = shipped.get(str(name), folder / name).resolve()
@@ -121,7 +121,7 @@ def _read(name: RecipeName, folder: Path, children: tuple[Path, ...]) -> dict[st
             instrument[key] = str(path.parent / str(instrument[key]))
     if "extends" not in values:
         return values
-    merged = _read(str(values.pop("extends")), path.parent, (*children, path))
+    merged = recipe_values(str(values.pop("extends")), path.parent, (*children, path))
     for key, value in values.items():
         both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merged[key] | value if both_tables else value
