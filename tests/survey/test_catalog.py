@@ -1,4 +1,5 @@
 import csv
+import datetime
 import json
 
 import numpy as np
@@ -9,6 +10,7 @@ from astropy.table import Table
 
 from galpost import Catalog, RequestError, read_catalog
 from galpost.cli.run_options import report
+from galpost.io.tables import read_table
 from galpost.survey.measure import MeasureJob
 from galpost.survey.runner import run
 from survey.toys import ToyEstimator, make_input
@@ -133,3 +135,40 @@ def test_exit_status_is_one_only_if_nothing_was_measured(source, tmp_path, capsy
     with pytest.raises(typer.Exit) as stop:
         report(measure(make_input(tmp_path, ["hopeless"])), source)
     assert stop.value.exit_code == 1
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "fits", "ecsv", "csv"])
+def test_carried_columns_of_any_type_and_name(tmp_path, suffix):
+    output = tmp_path / "run [1]" / f"out(2).{suffix}"
+    texts = ['say "a,b"', "two\nlines", "# not a comment", "naïve \\ 銀河"]
+    odd = {
+        "text": texts,
+        "log M*/Msun (é)": pyarrow.array([1.5, None, -np.inf, 3], pyarrow.float32()),
+        "kind": pyarrow.array(["a", "b", None, "a"]).dictionary_encode(),
+        "good": [True, False, True, True],
+        "maybe": [True, None, False, True],
+        "tiny": pyarrow.array([-5, 0, 1, 2], pyarrow.int8()),
+        "huge": pyarrow.array([2**64 - 1, None, 0, 2], pyarrow.uint64()),
+        "day": [datetime.date(2020, 1, 2)] * 4,
+        "nothing": [None] * 4,
+        "bytes": [b"\xff", b"a", None, b""],
+        "spectrum": [[1.0, None], None, [], [2.0, 3.0, 4.0]],
+        "names": [["a"], [], None, ["b", "c"]],
+        "record": [{"a": 1}] * 4,
+    }
+    table = pyarrow.table(read_table(make_input(tmp_path, 4, images=2)).to_pydict() | odd)
+    pyarrow.parquet.write_table(table, tmp_path / "input.parquet", row_group_size=2)
+    measure(tmp_path / "input.parquet", output)
+    found = read_catalog(output)
+    assert list(found["text"]) == texts
+    assert [str(cell) for cell in found.to_arrow(["huge"])[0].to_pylist()[::2]] == [str(2**64 - 1), "0"]
+    assert not found.to_arrow(["huge"])[0][1].as_py()
+    assert list(found["tiny"]) == [-5, 0, 1, 2]
+    np.testing.assert_allclose(found["flux"], [1, 2, 3, 4], rtol=1e-3)
+    if suffix != "csv":
+        assert list(found["spectrum"][3]) == [2, 3, 4]
+        assert found["spectrum"][0][0] == 1
+        assert list(found["good"]) == odd["good"]
+        assert len(found.to_astropy()) == len(found.to_pandas()) == 4
+    if suffix in ("fits", "ecsv"):
+        assert list(Table.read(output)["tiny"]) == [-5, 0, 1, 2]

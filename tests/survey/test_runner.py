@@ -13,7 +13,7 @@ import pytest
 
 from galpost import Catalog, RequestError, read_catalog
 from galpost.io.writers.rows import Rows
-from galpost.survey import checkpoint, dispatch, reorder, runner
+from galpost.survey import checkpoint, dispatch, reorder
 from galpost.survey.plan import cut, make_plan
 from galpost.survey.runner import run
 from survey.toys import HoardingJob, PixelJob, environment, make_input
@@ -62,7 +62,7 @@ def test_reordering_spills_and_reads_from_any_row(tmp_path, monkeypatch):
 @pytest.mark.parametrize("suffix", ["parquet", "fits", "csv", "ecsv"])
 def test_large_result_is_read_from_its_file_in_input_order(tmp_path, monkeypatch, suffix):
     monkeypatch.setattr(reorder, "CHUNK_BYTES", 500)
-    monkeypatch.setattr(runner, "CHUNK_BYTES", 500)
+    monkeypatch.setattr("galpost.survey.catalog.CHUNK_BYTES", 500)
     rows = run(PixelJob(), make_input(tmp_path, 40, images=7), tmp_path / f"out.{suffix}")
     assert pixels(rows) == counted(40)
     assert set(Catalog(rows)["process"]) == {os.getpid()}

@@ -17,9 +17,10 @@ from ..core.posterior import Posterior
 from ..core.quantities import Quantity, reported
 from ..io.options import PathName
 from ..io.writers import write_table
-from ..io.writers.rows import Rows, is_list, note, provenance_of
+from ..io.writers.rows import Rows, gathered, is_list, note, provenance_of
 from .jobs import ERROR, FLAGS, list_values
 from .measure import axes_of
+from .reorder import CHUNK_BYTES
 from .stored import open_stored
 
 if TYPE_CHECKING:
@@ -69,6 +70,11 @@ class Catalog:
             if name not in self:
                 raise RequestError(f"The catalogue has no column {name!r}. It has {', '.join(self.columns)}.")
         return Catalog(self.rows.select(list(dict.fromkeys(columns))))
+
+    def chunks(self) -> Iterator["Catalog"]:
+        """Yield the rows in order, as catalogues that are small enough to load."""
+        for chunk in gathered(self.rows.batches(), CHUNK_BYTES):
+            yield Catalog(pa.table(chunk.columns, schema=self.rows.schema))
 
     def to_arrow(self, columns: Sequence[str] | None = None) -> pa.Table:
         """Load some columns, or all of them."""
@@ -166,10 +172,9 @@ def read_catalog(path: PathName) -> Catalog:
 
 
 def _to_numpy(column: pa.ChunkedArray) -> np.ndarray:
-    values = column.combine_chunks()
-    if is_list(values.type) and not values.null_count and len(pc.list_value_length(values).unique()) < 2:
-        return list_values(values)
-    return np.asarray(values.to_numpy(zero_copy_only=False))
+    if is_list(column.type) and not column.null_count and len(pc.list_value_length(column).unique()) == 1:
+        return np.concatenate([list_values(chunk) for chunk in column.chunks if len(chunk)])
+    return np.asarray(column.to_numpy())
 
 
 def _html_row(tag: str, values: Sequence[Any]) -> str:

@@ -1,6 +1,7 @@
 """Mapping a job over the rows of an input."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -15,8 +16,8 @@ from ..io.options import InputOptions, PathName
 from ..io.settings import checked_options
 from ..io.targets import Source, open_targets
 from ..io.writers import check_output, write_table
-from ..io.writers.rows import Rows, gathered, provenance_of, with_provenance
-from .catalog import FORMAT_VERSION
+from ..io.writers.rows import Rows, provenance_of, with_provenance
+from .catalog import FORMAT_VERSION, Catalog
 from .checkpoint import Checkpoint, open_checkpoint
 from .detection import Detector, one_row_each
 from .dispatch import process
@@ -24,7 +25,7 @@ from .distances import with_distances
 from .jobs import BoundJob, Job, Task
 from .plan import cut, make_plan
 from .progress import progress_bar
-from .reorder import CHUNK_BYTES, inverse, reordered
+from .reorder import inverse, reordered
 from .routing import ByColumn, RoutedTask
 from .stored import reopen
 
@@ -78,10 +79,9 @@ def run(job: Job | ByColumn, source: Source, output: PathName | None, **options:
         **provenance_of(task.schema),
     }
     schema = with_provenance(task.schema, {**settings, "input": origin})
-    overwrite = options.get("overwrite", False)
+    checkpoint, overwrite = None, options.get("overwrite", False)
     try:
         with ExitStack() as stack:
-            checkpoint = None
             if path is not None:
                 identity = {
                     "input": [targets.fingerprint, origin],
@@ -99,6 +99,10 @@ def run(job: Job | ByColumn, source: Source, output: PathName | None, **options:
             if path is None or checkpoint is None:
                 return Rows.of(rows.read())
             return _written(rows, path, overwrite, checkpoint.folder)
+    except KeyboardInterrupt:
+        if checkpoint and checkpoint.folder.exists() and options.get("progress", True):
+            print(f"Stopped. The same command resumes from {checkpoint.folder}.", file=sys.stderr)
+        raise
     except OSError as error:
         remedy = " The finished rows are kept: mend this, and repeat the command." if path else ""
         raise RequestError(f"The run stopped: {error}.{remedy}") from error
@@ -154,9 +158,9 @@ def _mapped(
 
 def _written(rows: Rows, path: Path, overwrite: bool, scratch: Path) -> Rows:
     """Write the rows, and return them in a form that outlasts the checkpoint."""
-    first = next(gathered(rows.batches(), CHUNK_BYTES))
+    first = next(Catalog(rows).chunks())
     if is_small := len(first) == len(rows):
-        rows = Rows.of(pa.table(first.columns, schema=rows.schema))
+        rows = first.rows
     del first
     write_table(rows, path, overwrite, scratch)
     return rows if is_small else reopen(path, rows)

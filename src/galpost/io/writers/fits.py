@@ -1,6 +1,8 @@
 """FITS binary tables, whose cells have a fixed width and whose text is ASCII."""
 
 import json
+import os
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -39,6 +41,8 @@ class _Column:
 
     def inspect(self, values: pa.Array) -> None:
         self.gaps |= values.null_count > 0 or self.vector
+        if self.gaps and self.dtype == np.uint64:  # it has no value to spare for a gap
+            self.text, self.vector, self.dtype, self.width = True, False, np.dtype("S"), len(str(2**64))
         if self.vector:
             self.width = max(self.width, pc.max(pc.list_value_length(values)).as_py() or 0)
         elif self.text:
@@ -54,7 +58,7 @@ class _Column:
         if dtype.kind == "f":
             dtype = np.promote_types(dtype, np.float32)
         elif self.gaps:
-            dtype = np.dtype(np.uint64 if dtype == np.uint64 else np.int64)
+            dtype = np.dtype(np.int64)
         elif dtype == np.int8:  # few readers know FITS's signed bytes
             dtype = np.dtype(np.int16)
         return self.name, dtype, (self.width,) if self.vector else ()
@@ -93,7 +97,10 @@ def write(rows: Rows, path: Path) -> None:
             column.inspect(values)
     dtype = np.dtype([column.layout for column in columns])
     units = [_ascii(note(field, "unit")) for field in rows.schema]
-    with fitsio.FITS(path, "rw") as file:
+    with fitsio.FITS("mem://", "rw") as primary:
+        primary.write(None)
+        path.write_bytes(primary.read_raw())
+    with _open(path, "rw") as file:
         file.create_table_hdu(dtype=dtype, units=units, extname="CATALOG")
         for number, column in enumerate(columns, 1):
             file[1].write_keys(column.cards(number))
@@ -108,7 +115,7 @@ def write(rows: Rows, path: Path) -> None:
 
 def read(path: Path) -> Rows | None:
     """Open, without loading it, a table that `write` gave a provenance. Returns None for any other."""
-    file = fitsio.FITS(path)
+    file = _open(path, "r")
     if len(file) < 2 or _PROVENANCE not in (header := file[1].read_header()):
         return None
     hdu = file[1]
@@ -143,6 +150,18 @@ def read(path: Path) -> Rows | None:
             yield pa.record_batch([decode(records, name) for name in names], names)
 
     return Rows(schema, hdu.get_nrows(), source)
+
+
+def _open(path: Path, mode: str) -> fitsio.FITS:
+    """CFITSIO takes brackets in a name as orders, so it is given a descriptor's name instead."""
+    descriptor = os.open(path, os.O_RDWR if mode == "rw" else os.O_RDONLY)
+    try:
+        file = fitsio.FITS(f"/dev/fd/{descriptor}", mode)
+    except OSError:
+        os.close(descriptor)
+        raise
+    weakref.finalize(file, os.close, descriptor)
+    return file
 
 
 def _ascii(text: str) -> str:

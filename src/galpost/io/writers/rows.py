@@ -112,4 +112,7 @@ def as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_nested(column.type):
         cells = (None if cell is None else json.dumps(cell, default=str) for cell in column.to_pylist())
         return pa.array(cells, pa.string())
-    return column.cast(pa.string())
+    try:
+        return column.cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # such as bytes that are not text
+        return pa.array((None if cell is None else str(cell) for cell in column.to_pylist()), pa.string())

@@ -115,9 +115,10 @@ def _cells(column: pa.Array) -> pa.Array:
         return pc.utf8_capitalize(as_text(column))
     if _is_vector(column.type):
         # JSON, without the cost of going through Python objects.
-        joined = pc.binary_join(column.cast(pa.list_(pa.string())), ",")
+        lists = column.cast(pa.list_(pa.string()))
+        joined = pc.binary_join(pa.ListArray.from_arrays(lists.offsets, lists.values.fill_null("null")), ",")
         joined = pc.replace_substring(pc.replace_substring(joined, "nan", "NaN"), "inf", "Infinity")
-        return pc.binary_join_element_wise("[", joined, "]", "").fill_null("[]")
+        return pc.binary_join_element_wise("[", joined, "]", "")
     return _guarded(as_text(column))
 
 
