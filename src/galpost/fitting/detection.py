@@ -10,7 +10,7 @@ from scipy import ndimage
 from ..core.cutout import Cutout, window_slices
 from ..core.errors import RowError
 from ..simulation.render import Component
-from .sky import Sky, measure_sky
+from .sky import Sky, level_of, measure_sky
 
 WINDOW = 512
 """The side of the largest square around a target that the fitter looks at."""
@@ -20,6 +20,8 @@ _SMOOTHING = np.outer(*2 * [np.array([1, 4, 6, 4, 1], np.float32)])
 _THRESHOLD = 0.85  # in a pixel's noise, which is three times that of the smoothed image
 _STAMP_RADII, _STAMP_ISOPHOTES = 5.0, 1.5
 _MOST_NEIGHBOURS = 4
+_MASK_GROWTH = 1.3
+_FRAGMENT_FLOOR = 0.3
 _CONTRAST = 2e-4
 _LEAST_SPILL = 4e-4
 _GROWTH = 2.0
@@ -110,19 +112,18 @@ class _Field:
         main = int(np.argmin(np.where(near, distance, np.inf)))
         if not sources["flag"][main] & sep.OBJ_MERGED:
             return np.array([main])
-        # Deblending shreds arms and knots off a galaxy. Unlike a neighbour, they have a counterpart opposite.
         centred = math.hypot(sources["x"][main] - self.x, sources["y"][main] - self.y) < self.fwhm
         x, y = (sources["x"][main], sources["y"][main]) if centred else (self.x, self.y)
-        islands, _ = ndimage.label(self.segments, np.ones((3, 3)))
-        rows, columns = np.nonzero(islands == islands[self.segments == main + 1][0])
-        height, width = self.data.shape
-        opposite = self.filled[
-            np.clip(round(2 * y) - rows, 0, height - 1), np.clip(round(2 * x) - columns, 0, width - 1)
-        ]
-        light, labels = self.filled[rows, columns], self.segments[rows, columns] - 1
-        matched = np.bincount(labels, np.minimum(opposite, light + 2) - 0.55 * light, len(sources))
-        matched[main] = 1
-        return np.flatnonzero(matched > 0)
+        # Deblending shreds arms and knots off a galaxy. Unlike neighbours, they stand on light that runs
+        # unbroken through the centre and as far again on the other side.
+        along = np.linspace(-1, 1, 25)[:, None]
+        path = (y + along * (sources["ycpeak"] - y), x + along * (sources["xcpeak"] - x))
+        floor = ndimage.map_coordinates(ndimage.uniform_filter(self.filled, 3), path, order=1).min(0)
+        inner = (floor > np.maximum(_FRAGMENT_FLOOR * sources["cpeak"], _THRESHOLD)) & (
+            sources["flag"] & sep.OBJ_MERGED > 0
+        )
+        inner[main] = True
+        return np.flatnonzero(inner)
 
     def _guess_target(self) -> tuple[Component, float]:
         parts = self.sources[self.members]
@@ -164,7 +165,7 @@ class _Field:
         """Return the pixels of some sources, with a margin for their wings."""
         sources = self.sources[which]
         covered = self._pixels_of(which)
-        scale = 1.15 * np.sqrt(sources["npix"] / (np.pi * sources["a"] * sources["b"]))
+        scale = _MASK_GROWTH * np.sqrt(sources["npix"] / (np.pi * sources["a"] * sources["b"]))
         major, minor = sources["a"] * scale + 1, sources["b"] * scale + 1
         sep.mask_ellipse(covered, sources["x"], sources["y"], major, minor, sources["theta"])
         return covered
@@ -195,7 +196,7 @@ class _Field:
         rows, columns = np.ogrid[: empty.shape[0], : empty.shape[1]]
         empty &= (columns - self.target.x) ** 2 + (rows - self.target.y) ** 2 > (0.8 * half) ** 2
         count = np.count_nonzero(empty)
-        level = float(self.data[empty].mean()) if count > 20 else 0.0
+        level = level_of(self.data, empty)
         target, *neighbours = (p._replace(x=p.x - left, y=p.y - bottom) for p in (self.target, *neighbours))
         return Stamp(
             data=self.data[area] - np.float32(level),

@@ -9,26 +9,18 @@ from .parameters import Units
 from .priors import SlotLimits
 from .search import Fit
 
-NAMES = (
-    "not_converged",
-    "at_bound",
-    "poor_fit",
-    "edge",
-    "centre_masked",
-    "off_centre",
-    "point_like",
-    "no_psf",
-    "noise_mismatch",
-)
 NOISE_MAP_TOLERANCE = 2.0
-_POOR_MISMATCH = 0.2
+_POOR_MISMATCH = 0.15
+_BLENDED = 0.25
 _EDGE_IN_RADII = 2.0
 _CORE_PIXELS = 3
 _UNRESOLVED = 0.1  # of the PSF's width
 
 
-def raise_flags(fit: Fit, units: Units, limits: SlotLimits, radius: float) -> dict[str, bool]:
-    """Return whether a fit earns each of `NAMES`. `radius` is its semi-major half-light radius in pixels."""
+def raise_flags(
+    fit: Fit, units: Units, limits: SlotLimits, radius: float, crowding: float
+) -> dict[str, bool]:
+    """Return whether a fit earns each flag, given its semi-major radius in pixels and `Scene.crowding`."""
     cutout, stamp, best = units.cutout, units.stamp, fit.best
     x, y = best[X] + stamp.origin[0], best[Y] + stamp.origin[1]
     height, width = cutout.mask.shape[1:]
@@ -41,6 +33,7 @@ def raise_flags(fit: Fit, units: Units, limits: SlotLimits, radius: float) -> di
         "not_converged": unsettled > 0.5,
         "at_bound": _at_bound(fit, limits),
         "poor_fit": fit.roughness.mismatch > _POOR_MISMATCH,
+        "blended": crowding > _BLENDED,
         "edge": margin < _EDGE_IN_RADII * max(radius, stamp.seen_radius),
         "centre_masked": any(cutout.mask[0][core].any() for core in cores),
         "off_centre": math.hypot(x - cutout.x, y - cutout.y) > max(stamp.fwhm, stamp.seen_radius),

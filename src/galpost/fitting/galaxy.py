@@ -15,7 +15,7 @@ from .detection import cut_stamp
 from .flags import NOISE_MAP_TOLERANCE, raise_flags
 from .gaussians import Mixture, joined
 from .images import FitImages, images_of
-from .model import FLUX
+from .model import FLUX, SKY, draw_light
 from .optimiser import Solution
 from .parameters import Limits, Units
 from .priors import SLICE_COUNT
@@ -23,6 +23,9 @@ from .scene import Scene
 from .seeing import Seeing, seeings_for
 
 _LEAST_SIGNIFICANCE = 5.0
+_HIDDEN_AREA = (
+    20.0  # in squared half-light radii: over this, the sky's ripples cannot be told from the galaxy
+)
 
 
 @dataclass(frozen=True)
@@ -59,57 +62,67 @@ def fit_galaxy(cutout: Cutout, method: Method) -> Result:
 
 def _fit_with(cutout: Cutout, method: Method, seeing: Seeing) -> Result:
     scene = Scene(cut_stamp(cutout, seeing.fwhm, fit_neighbours=method.preset is None), seeing.psf)
-    units, sky = Units(cutout, scene.stamp), scene.stamp.sky
-    limits, companion, exhausted = units.slot_limits(method.profile, method.limits), None, False
-    if method.preset:
-        fit, exhausted = paper.fit_as_paper(scene)
-        centring, iterations = fit.solutions[0], fit.iterations
-        _check_source(scene, fit.best, centring)
-    else:
-        single, centring = search.fit_jointly(scene, limits, seeing.error)
-        _check_source(scene, single, centring)
-        if method.profile == "sersic":
-            fit = search.fit_sersic(scene, single, limits)
-            companion = search.fit_bulge_disk(scene, single, units.slot_limits("bulge-disk", method.limits))
-        else:
-            fit = search.fit_bulge_disk(scene, single, limits)
-        iterations = centring.iterations + fit.iterations
+    units = Units(cutout, scene.stamp)
+    limits = units.slot_limits(method.profile, method.limits)
+    single, centring = search.fit_jointly(scene, limits, seeing.error)
+    _check_source(scene, single, centring)
 
-    mixture, sample = _posterior(fit, method, cutout)
-    flags = raise_flags(fit, units, limits, math.exp(mixture.weights @ mixture.means[:, 2]))
-    if companion:
-        mixture = summary.with_bt_of(mixture, _posterior(companion, method, cutout)[0])
-    scales = np.array([0, *2 * [math.log(cutout.pixel_scale)], 0, math.log(sky.unit)])
+    # Every method starts from the bulge and disk, which give the others their bt or their errors.
+    fit = search.fit_bulge_disk(scene, single, units.slot_limits("bulge-disk", method.limits))
+    mixture, samples = _posterior(fit, method, cutout)
+    iterations, exhausted = centring.iterations + fit.iterations, False
+    if method.profile == "sersic":
+        fit = search.fit_sersic(scene, single, limits, fit)
+        own, more = _posterior(fit, method, cutout)
+        mixture, samples, iterations = (
+            summary.beside(own, mixture),
+            samples + more,
+            iterations + fit.iterations,
+        )
+    elif method.preset:
+        fit, exhausted = paper.fit_as_paper(scene)
+        mixture, centring, iterations = summary.around(fit.best, mixture), fit.solutions[0], fit.iterations
     if not all(np.isfinite(array).all() for array in mixture):
         raise RowError("The fit found no finite solution.", "not_converged")
 
-    images = images_of(scene, fit.best, units)
-    used = ~images.mask
-    errors = images.residual[used] / (scene.stamp.sigma[used] * (sky.unit / sky.inflation))
-    freedom = max(errors.size - np.count_nonzero(fit.prior.low < fit.prior.high), 1)
-    row: dict[str, Any] = describe(method.profile, fit, centring, units)
-    row |= {
-        "reduced_chi2": float(errors @ errors) / freedom,
+    light = draw_light(scene.canvas, fit.best)
+    crowding, images = scene.crowding(light), images_of(scene, fit.best, units)
+    hidden = _HIDDEN_AREA * scene.stamp.seen_radius**2 * fit.roughness.ripple / math.exp(fit.best[FLUX])
+    mixture = summary.widened(mixture, math.hypot(hidden, crowding), fit.roughness.mismatch)
+    flags = raise_flags(fit, units, limits, math.exp(mixture.weights @ mixture.means[:, 2]), crowding)
+    reduced_chi2 = _reduced_chi2(scene, fit, light)
+    row = describe(method.profile, fit, centring, units) | {
+        "reduced_chi2": reduced_chi2,
         "mismatch": fit.roughness.mismatch,
         "iterations": iterations,
         "fitted_neighbours": len(scene.stamp.neighbours),
         "fit_method": method.preset or method.profile,
-        "mcmc_rhat": sample.rhat if sample else math.nan,
-        "mcmc_effective_size": sample.effective_size if sample else math.nan,
+        "mcmc_rhat": max((sample.rhat for sample in samples), default=math.nan),
+        "mcmc_effective_size": min((sample.effective_size for sample in samples), default=math.nan),
     }
-    if sample:
-        flags["not_converged"] = not sample.converged
+    if samples:
+        flags["not_converged"] = not all(sample.converged for sample in samples)
     if method.preset:
         cuts = paper.PRESETS[method.preset]
-        flags |= paper.table_flags(cuts, fit.best, cutout.pixel_scale, row["reduced_chi2"], exhausted)
+        flags |= paper.table_flags(cuts, fit.best, cutout.pixel_scale, reduced_chi2, exhausted)
+    scales = np.log([1, cutout.pixel_scale, cutout.pixel_scale, 1, scene.stamp.sky.unit])
     return Result(mixture._replace(means=mixture.means + scales), row, flags, images, fit.best, units)
 
 
-def _posterior(fit: search.Fit, method: Method, cutout: Cutout) -> tuple[Mixture, mcmc.Sample | None]:
+def _reduced_chi2(scene: Scene, fit: search.Fit, light: np.ndarray) -> float:
+    """Judge the residuals against the noise map, wherever no fitted neighbour outshines the target."""
+    stamp = scene.stamp
+    residual = stamp.data.ravel() - light - scene.neighbour_light - fit.best[SKY]
+    errors = (residual / stamp.sigma.ravel())[~stamp.mask.ravel() & (scene.neighbour_light < 1 + light)]
+    freedom = max(errors.size - np.count_nonzero(fit.prior.low < fit.prior.high), 1)
+    return float(errors @ errors * stamp.sky.inflation**2 / freedom)
+
+
+def _posterior(fit: search.Fit, method: Method, cutout: Cutout) -> tuple[Mixture, list[mcmc.Sample]]:
     if not method.mcmc or (fit.prior.low == fit.prior.high).all():
-        return summary.laplace_mixture(fit), None
+        return summary.laplace_mixture(fit), []
     sample = mcmc.sample(fit, stream(method.seed, cutout.object_id, "mcmc"))
-    return summary.mixture_of_points(sample.points, SLICE_COUNT), sample
+    return summary.mixture_of_points(sample.points, SLICE_COUNT), [sample]
 
 
 def _check_source(scene: Scene, values: np.ndarray, solution: Solution) -> None:

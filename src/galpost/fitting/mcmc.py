@@ -20,8 +20,8 @@ from .summary import structure_points
 
 MOST_RHAT, FEWEST_DRAWS = 1.1, 100
 _CHAINS = 16
-_WARM_UP = (60, 120)
-_STEPS, _THINNING, _EXTENSIONS = 420, 6, 2
+_WARM_UP = (60, 150)
+_STEPS, _THINNING, _EXTENSIONS = 720, 9, 1
 _DEGREES = 7.0  # of the jumps' Student distribution, whose tails must be heavier than the posterior's
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import priors
-from .model import ANGLE, BT, BULGE, DISK, FLUX, INDEX, RADIUS, RATIO, SKY, X, Y
+from .model import ANGLE, BT, BULGE, DISK, FLUX, INDEX, RADIUS, RATIO, X, Y
 from .optimiser import Likelihood, Prior, minimise
 from .scene import Scene
 from .search import Fit
@@ -45,11 +45,7 @@ def _prior(start: np.ndarray, first_round: bool) -> Prior:
 
 
 def fit_as_paper(scene: Scene) -> tuple[Fit, bool]:
-    """Fit by least squares in two rounds. Also say whether the second ran out of iterations.
-
-    Least squares alone would understate the errors. They come from a further fit that allows for the sky and
-    the galaxy's roughness, and include its distance from the paper's solution.
-    """
+    """Fit by least squares in two rounds. Also say whether the second ran out of iterations."""
     stamp = scene.stamp
     start = priors.starting_values(stamp.target._replace(n=1.0), [])
     start[BT] = 0.5
@@ -59,18 +55,8 @@ def fit_as_paper(scene: Scene) -> tuple[Fit, bool]:
     first = minimise(plain, _prior(start, True), start, _MOST_ITERATIONS)
     prior = _prior(start, False)
     second = minimise(plain, prior, first.best, _MOST_ITERATIONS)
-
-    scene.weigh(*scene.measure_roughness(second.best))
-    builder = priors.Builder(second.best)
-    for slot in np.flatnonzero(prior.low < prior.high):
-        builder.free(slot, 1.5 * prior.stride[slot], (prior.low[slot], prior.high[slot]))
-    builder.free(INDEX, 0.3, priors.log_range(priors.DISK_INDICES))
-    builder.free(SKY, priors.sky_width(stamp, scene.roughness.ripple))
-    wary = minimise(scene.likelihood, builder.prior, second.best, 20)
-    shift = wary.mean - second.best
-    solution = second._replace(mean=second.best, covariance=wary.covariance + np.outer(shift, shift))
     spent = first.iterations + second.iterations
-    fit = Fit(scene.likelihood, builder.prior, scene.roughness, [solution], np.ones(1), spent)
+    fit = Fit(plain, prior, scene.roughness, [second._replace(mean=second.best)], np.ones(1), spent)
     return fit, second.iterations >= _MOST_ITERATIONS
 
 

@@ -36,6 +36,10 @@ class Slice(NamedTuple):
     high: float
 
     @property
+    def is_pure(self) -> bool:
+        return not 0 < self.centre < 1
+
+    @property
     def log_height(self) -> float:
         return math.log(self.span / self.width)
 
@@ -120,7 +124,7 @@ def sky_width(stamp: Stamp, ripple: float) -> float:
     """Return the uncertainty of the sky's level under the target."""
     # It was measured around the stamp, where the ripples differ and a bulge's wings still reach.
     pixels = max(stamp.sky_pixels, 1)
-    return math.hypot(ripple, pixels**-0.5, 0.1 * stamp.target.flux / pixels)
+    return math.hypot(ripple / 2, pixels**-0.5, 0.1 * stamp.target.flux / pixels)
 
 
 def _target(stamp: Stamp, values: np.ndarray, ripple: float) -> Builder:

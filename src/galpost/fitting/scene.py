@@ -15,14 +15,17 @@ from scipy import ndimage
 from ..simulation.render import Psf
 from .canvas import canvas_for
 from .detection import Stamp
-from .model import FLUX, NEIGHBOURS, SKY, X, Y, draw_derivatives, draw_light
+from .model import FLUX, NEIGHBOURS, SKY, draw_derivatives, draw_light
 from .optimiser import Likelihood, Prior
 from .sky import block_sums
 
 _RIPPLE_ORDERS = 5
-_RIPPLES = np.geomspace(0.003, 1.0, 21)
+_RIPPLES = np.geomspace(0.003, 0.7, 24)
+_ABSORBED_RIPPLE = 1.7  # the fit takes up the very ripples that matter most, and leaves residuals too calm
 _MISMATCHES = np.geomspace(0.001, 1.0, 25).astype(np.float32)
 _MISMATCH_REACH = 2.0  # arms and bars are coherent over several blocks, so they do not average out as noise
+_USUAL_MISMATCH = 0.02
+_MISMATCH_DOUBT = 0.5
 _NEIGHBOUR_MISMATCH = 0.06
 _STRAY_SIGNIFICANCE = 2.5
 _STRAY_REACH = 2.0
@@ -36,8 +39,16 @@ class Roughness(NamedTuple):
         mismatch: Scatter of the galaxy about its model, as a fraction of the light in a PSF-sized block.
     """
 
-    ripple: float = 0.03
+    ripple: float = 0.05
     mismatch: float = 0.03
+
+
+class Review(NamedTuple):
+    """The roughness that a fit's residuals show, its target's flat image, and a change that centres it better."""
+
+    roughness: Roughness
+    light: np.ndarray
+    shift: np.ndarray
 
 
 class PsfError(NamedTuple):
@@ -55,17 +66,24 @@ class Scene:
         self.canvas = canvas_for([stamp.target, *stamp.neighbours], psf, stamp.fwhm, stamp.data.shape)
         self.neighbour_light = np.zeros(stamp.data.size, np.float32)
         self._foreign_variance = np.zeros(stamp.data.size, np.float32)
+        self._centre: list[int] = []
+        self._centre_widths = np.zeros(0)
         self._block = max(round(stamp.fwhm), 3)
         self._ripples = _ripples(*stamp.data.shape)
         self._linear = np.zeros((0, stamp.data.size), np.float32)
         self.weigh(Roughness(), np.maximum(stamp.data.ravel() - 3, 0))
 
-    def weigh(self, roughness: Roughness, light: np.ndarray) -> None:
-        """Set `likelihood` for a target that has about this image."""
+    def weigh(self, roughness: Roughness, light: np.ndarray, evenly: bool = False) -> None:
+        """Set `likelihood` for a target that has about this image.
+
+        The mismatch lowers the weight of bright pixels, or `evenly` that of all pixels, by as much in sum.
+        """
         self.roughness = roughness
-        stray = np.float32(roughness.mismatch * _MISMATCH_REACH * self._block) * light
-        variance = self.stamp.sigma.ravel() ** 2 + stray**2
-        variance += self._foreign_variance
+        noise = self.stamp.sigma.ravel() ** 2 + self._foreign_variance
+        variance = noise + (np.float32(roughness.mismatch * _MISMATCH_REACH * self._block) * light) ** 2
+        if evenly:
+            power = light**2 * ~self.stamp.mask.ravel()
+            variance = noise * ((power / noise).sum() / (power / variance).sum())
         weights = ~self.stamp.mask.ravel() / np.sqrt(variance)
         self._terms = np.vstack([np.float32(roughness.ripple) * self._ripples, self._linear])
         weighted = self._terms * weights
@@ -75,18 +93,21 @@ class Scene:
         data = self.stamp.data.ravel() - self.neighbour_light
         self.likelihood = Likelihood(self.canvas, data, weights, self._whitener @ weighted)
 
+    def noticeable_mismatch(self, light: np.ndarray) -> float:
+        """Return the mismatch that would double the variance of a target's brightest pixel."""
+        return 1 / max(_MISMATCH_REACH * self._block * float((light / self.stamp.sigma.ravel()).max()), 1e-3)
+
     def is_weighed_for(self, roughness: Roughness, light: np.ndarray) -> bool:
         """Say whether `weigh` would change the likelihood too little to matter."""
-        peak = _MISMATCH_REACH * self._block * float((light / self.stamp.sigma.ravel()).max())
-        floors = (3 / math.sqrt(light.size), 2 / max(peak, 1e-3))
+        floors = (3 / math.sqrt(light.size), 2 * self.noticeable_mismatch(light))
         pairs = zip(roughness, self.roughness, floors, strict=True)
-        return all(0.65 < math.hypot(new, floor) / math.hypot(old, floor) < 1.5 for new, old, floor in pairs)
+        return all(0.55 < math.hypot(new, floor) / math.hypot(old, floor) < 1.6 for new, old, floor in pairs)
 
-    def settle(self, values: np.ndarray, prior: Prior, psf_error: PsfError) -> np.ndarray:
-        """Make the neighbours and the centre of a joint fit linear terms. Return the target's parameters."""
+    def settle(self, values: np.ndarray, prior: Prior, centre: list[int], psf_error: PsfError) -> np.ndarray:
+        """Make linear terms of a joint fit's neighbours and `centre` slots. Return the target's parameters."""
         target = np.append(values[:NEIGHBOURS], values[SKY])
-        held = np.r_[X, Y, NEIGHBOURS : len(values) - 1]
-        held = held[prior.low[held] < prior.high[held]]
+        held = np.array([*centre, *range(NEIGHBOURS, len(values) - 1)], int)
+        self._centre, self._centre_widths = centre, prior.stride[centre] / 2
         rows = draw_derivatives(self.canvas, values, np.append(FLUX, held))
         light = rows[0]
         self.neighbour_light = rows[-1] - light - np.float32(values[SKY])
@@ -115,18 +136,20 @@ class Scene:
         mimicked = self.likelihood.templates @ light
         return math.sqrt(max(light @ light - mimicked @ mimicked, 0))
 
-    def _residuals(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return flat images: the target, what no source nor the sky's level explains, and its ripples."""
+    def crowding(self, light: np.ndarray) -> float:
+        """Return the neighbours' share of the light under a target's flat image."""
+        return float(light @ self.neighbour_light / (light @ (light + self.neighbour_light)))
+
+    def review(self, values: np.ndarray) -> Review:
+        """Return what the residuals of a fit say about the next."""
         light, likelihood = draw_light(self.canvas, values), self.likelihood
         residual = likelihood.data - light - np.float32(values[SKY])
         amounts = self._whitener.T @ (likelihood.templates @ (residual * likelihood.weights))
-        count = len(self._ripples)
-        return light, residual - amounts[count:] @ self._terms[count:], amounts[:count] @ self._terms[:count]
-
-    def measure_roughness(self, values: np.ndarray) -> tuple[Roughness, np.ndarray]:
-        """Return the roughness that the residuals of a fit show, and the target's image."""
-        light, residual, ripples = self._residuals(values)
-        return Roughness(self._ripple(residual), self._mismatch(light, residual - ripples)), light
+        count, shift = len(self._ripples), np.zeros(len(values))
+        shift[self._centre] = amounts[count : count + len(self._centre)] * self._centre_widths
+        residual -= amounts[count:] @ self._terms[count:]
+        mismatch = self._mismatch(light, residual - amounts[:count] @ self._terms[:count])
+        return Review(Roughness(self._ripple(residual), mismatch), light, shift)
 
     def _ripple(self, residual: np.ndarray) -> float:
         precision = self.likelihood.weights**2
@@ -136,7 +159,7 @@ class Scene:
         cost = (scores / variance + np.log(variance)).sum(1) + (
             np.log(_RIPPLES / Roughness().ripple) / 1.2
         ) ** 2
-        return float(_RIPPLES[np.argmin(cost)])
+        return _ABSORBED_RIPPLE * float(_RIPPLES[np.argmin(cost)])
 
     def _mismatch(self, light: np.ndarray, residual: np.ndarray) -> float:
         stamp, shape = self.stamp, self.stamp.data.shape
@@ -149,19 +172,20 @@ class Scene:
         variance = 1 + _MISMATCHES[:, None] ** 2 * (signal[lit] ** 2 / noise[lit])
         # Student's distribution, so that one unmasked source does not condemn the whole fit.
         cost = (9 * np.log1p(error[lit] ** 2 / noise[lit] / (8 * variance)) + np.log(variance)).sum(1)
-        return float(_MISMATCHES[np.argmax(cost <= cost.min() + 1)])
+        allowed = _MISMATCHES[cost <= cost.min() + _MISMATCH_DOUBT]
+        return float(min(max(_USUAL_MISMATCH, allowed[0]), allowed[-1]))
 
 
 @lru_cache(maxsize=16)
 def _ripples(height: int, width: int) -> np.ndarray:
-    """Return the stamp's longest standing waves as rows, with equal power in each octave."""
+    """Return the stamp's longest standing waves as rows, with a power that falls as one over the wavenumber."""
     orders = np.arange(_RIPPLE_ORDERS)
     along_y, along_x = (
         np.cos(np.pi * np.outer(orders, np.arange(size) + 0.5) / size).astype(np.float32)
         for size in (height, width)
     )
     waves = (along_y[:, None, :, None] * along_x[None, :, None, :]).reshape(_RIPPLE_ORDERS**2, -1)
-    return waves[1:] / np.hypot.outer(orders, orders).astype(np.float32).reshape(-1, 1)[1:]
+    return waves[1:] / np.sqrt(np.hypot.outer(orders, orders), dtype=np.float32).reshape(-1, 1)[1:]
 
 
 def _psf_terms(light: np.ndarray, fwhm: float, error: PsfError) -> list[np.ndarray]:

@@ -1,20 +1,23 @@
 """The order of the fits: one Sérsic profile with the neighbours, then every way to share the light."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from . import priors
-from .model import ANGLE, BT, BULGE, FLUX, INDEX, RADIUS, RATIO
+from .model import ANGLE, BT, BULGE, FLUX, INDEX, RADIUS, RATIO, SKY, X, Y
 from .optimiser import Likelihood, Prior, Solution, minimise, prior_cost
 from .priors import Slice, SlotLimits
 from .scene import PsfError, Roughness, Scene
 
 _ROUNDS = 4
-_OPTIMISM = 3.0
-_NEGLIGIBLE = 12.0  # in log posterior
+_OPTIMISM, _HARMLESS = 5.0, 3.0
+_CENTRED = 0.15  # pixels
+_NEGLIGIBLE = 10.0  # in log posterior
+_LEAST_WEIGHT = 1e-4
+_STEEP_DISK = 1.7  # a disk with such an index may be standing in for the bulge
+_SHARP = 0.05  # in bt
 
 
 @dataclass(frozen=True)
@@ -49,52 +52,67 @@ def fit_jointly(scene: Scene, limits: SlotLimits, psf_error: PsfError) -> tuple[
     start = priors.starting_values(stamp.target, stamp.neighbours)
     prior = priors.sersic_prior(stamp, start, scene.roughness.ripple, limits, joint=True)
     solution = minimise(scene.likelihood, prior, start, limit=20)
-    return scene.settle(solution.best, prior, psf_error), solution
+    return scene.settle(
+        solution.best, prior, [slot for slot in (X, Y) if slot not in limits], psf_error
+    ), solution
 
 
-def fit_sersic(scene: Scene, single: np.ndarray, limits: SlotLimits) -> Fit:
-    """Fit one Sérsic profile."""
+def fit_sersic(scene: Scene, single: np.ndarray, limits: SlotLimits, companion: Fit) -> Fit:
+    """Fit one Sérsic profile, on the sky that a bulge and disk left.
 
-    def attempt(last: Fit | None) -> Fit:
-        prior = priors.sersic_prior(scene.stamp, single, scene.roughness.ripple, limits, joint=False)
-        solution = minimise(scene.likelihood, prior, last.best if last else single)
-        spent = solution.iterations + (last.iterations if last else 0)
-        return Fit(scene.likelihood, prior, scene.roughness, [solution], np.ones(1), spent)
-
-    return _until_steady(scene, single, attempt)
+    One profile seldom describes a bright galaxy, so the result depends on how pixels are weighed. They keep
+    the ratios of ordinary least squares, as in other programs, and the wings cannot pass for sky.
+    """
+    values, spent = single.copy(), 0
+    values[[X, Y]] = companion.best[[X, Y]]
+    prior = priors.sersic_prior(scene.stamp, values, companion.roughness.ripple, limits, joint=False)
+    if SKY not in limits:
+        prior.mean[SKY] = companion.solutions[0].mean[SKY]
+        prior.precision[SKY, SKY] = 1 / companion.solutions[0].covariance[SKY, SKY]
+    for _ in range(2):
+        (_, mismatch), light, _ = scene.review(values)
+        scene.weigh(companion.roughness._replace(mismatch=mismatch), light, evenly=True)
+        solution = minimise(scene.likelihood, prior, values)
+        values, spent = solution.best, spent + solution.iterations
+    return Fit(scene.likelihood, prior, scene.roughness, [solution], np.ones(1), spent)
 
 
 def fit_bulge_disk(scene: Scene, single: np.ndarray, limits: SlotLimits) -> Fit:
     """Fit a bulge and a disk once for each slice of bt, and weigh the solutions by their evidence."""
     search = _SliceSearch(scene, single, limits)
-    return _until_steady(scene, single, search.attempt)
-
-
-def _until_steady(scene: Scene, values: np.ndarray, attempt: Callable[[Fit | None], Fit]) -> Fit:
-    """Alternate fitting with measuring the roughness, which a better fit may show to be less."""
-    (ripple, mismatch), light = scene.measure_roughness(values)
+    (ripple, mismatch), light, shift = scene.review(single)
     # Noise as large as the first model's faults would excuse them, so the next starts with less.
-    scene.weigh(Roughness(min(ripple, 2 * Roughness().ripple), mismatch / _OPTIMISM), light)
-    fit = attempt(None)
+    harmless = _HARMLESS * scene.noticeable_mismatch(light)
+    hopeful = Roughness(
+        min(ripple, 2 * Roughness().ripple), max(mismatch / _OPTIMISM, min(mismatch, harmless))
+    )
+    scene.weigh(hopeful, light)
+    single = single + shift
+    fit = search.attempt(single)
+    # A better fit changes the roughness and the centre that the residuals show.
     for _ in range(_ROUNDS - 1):
-        roughness, light = scene.measure_roughness(fit.best)
-        if scene.is_weighed_for(roughness, light):
+        roughness, light, shift = scene.review(fit.best)
+        if scene.is_weighed_for(roughness, light) and np.abs(shift).max() < _CENTRED:
             break
         scene.weigh(roughness, light)
-        fit = attempt(fit)
+        single = single + shift
+        fit = search.attempt(single)
     return fit
 
 
 class _SliceSearch:
+    """Keeps a starting point for each slice from one attempt to the next."""
+
     def __init__(self, scene: Scene, single: np.ndarray, limits: SlotLimits) -> None:
         self.scene, self.single, self.limits = scene, single, limits
-        # The likeliest goes first, so that the others can be given up early.
+        slices = priors.slices_within(*limits.get(BT, (0.0, 1.0)))
+        # The likeliest mixture goes first, so that the others can be given up early.
         likely = (math.exp(single[INDEX]) - 0.8) / 3.2
-        slices = sorted(
-            priors.slices_within(*limits.get(BT, (0.0, 1.0))), key=lambda s: abs(s.centre - likely)
-        )
+        slices.sort(key=lambda part: (part.is_pure, abs(part.centre - likely)))
         self.starts = {part: self._start(part) for part in slices}
         self.iterations = 0
+        self._priors: dict[Slice, Prior] = {}
+        self._found: dict[Slice, tuple[float, Solution]] = {}
 
     def _start(self, part: Slice) -> np.ndarray:
         values, bt = self.single.copy(), min(max(part.centre, 0), 1)
@@ -108,52 +126,66 @@ class _SliceSearch:
         values[INDEX], values[BULGE + INDEX], values[BT] = 0.0, math.log(4.2), part.centre
         return values
 
-    def attempt(self, last: Fit | None) -> Fit:
+    def attempt(self, single: np.ndarray) -> Fit:
+        """Solve every slice that matters for the scene's present likelihood, with priors about `single`."""
         scene = self.scene
-        prior = priors.bulge_disk_prior(scene.stamp, self.single, scene.roughness.ripple, self.limits)
-        sliced = {part: priors.with_slice(prior, part) for part in self.starts}
-        found: dict[Slice, Solution] = {}
+        prior = priors.bulge_disk_prior(scene.stamp, single, scene.roughness.ripple, self.limits)
+        self._priors, self._found = {part: priors.with_slice(prior, part) for part in self.starts}, {}
+        first, *others = self.starts
+        leader = self._improve(first, self.starts[first])
+        if not first.is_pure and leader.covariance[BT, BT] < _SHARP**2:
+            # The data can overrule the priors, so a rival solution would lie far from this one.
+            lead = math.copysign(0.6, leader.best[RADIUS] - leader.best[BULGE + RADIUS])
+            leader = self._improve(first, self._swapped(leader.best, -lead))
+            if leader.best[INDEX] > math.log(_STEEP_DISK):
+                leader = self._improve(first, self._swapped(leader.best, 0.1))
+            width = math.sqrt(leader.covariance[BT, BT])
+            for part in others:
+                distance = abs(min(max(part.centre, 0), 1) - leader.best[BT])
+                if distance < (8 * width + 0.03 if part.is_pure else 3 * part.width):
+                    self._improve(part, self.starts[part] if part.is_pure else leader.best)
+        else:
+            for part in others:
+                self._improve(part, self.starts[part])
+        self._share_solutions()
 
-        def cost(part: Slice, solution: Solution) -> float:
-            return solution.misfit + prior_cost(sliced[part], solution.best)
-
-        def improve(part: Slice, start: np.ndarray) -> None:
-            rival = min((cost(*item) for item in found.items()), default=math.inf) + _NEGLIGIBLE
-            solution = minimise(scene.likelihood, sliced[part], start, rival=rival)
-            self.iterations += solution.iterations
-            if part not in found or cost(part, solution) < cost(part, found[part]):
-                found[part] = solution
-
-        mixed = [part for part in self.starts if 0 < part.centre < 1]
-        for part, start in self.starts.items():
-            twins = [o for o in found if o in mixed and abs(self.starts[o][BT] - start[BT]) < 0.05]
-            improve(part, found[twins[0]].best if twins and part in mixed else start)
-        if mixed and self._is_sharp(found[mixed[0]]):
-            leader = min(mixed, key=lambda part: cost(part, found[part]))
-            improve(leader, self._swapped(found[leader].best))
-        for part in mixed:
-            leader = min(mixed, key=lambda other: cost(part, found[other]))
-            if cost(part, found[leader]) < min(cost(part, found[part]) - 1, cost(leader, found[leader]) + 6):
-                improve(part, found[leader].best)
-
+        found = {part: solution for part, (_, solution) in self._found.items()}
         masses = {part: solution.log_mass + part.log_height for part, solution in found.items()}
         ranked = sorted(found, key=lambda part: math.inf if math.isnan(masses[part]) else -masses[part])
+        order = sorted(self.starts, key=lambda part: (part.is_pure, -masses.get(part, -math.inf)))
+        self.starts = {part: found[part].best if part in found else self.starts[part] for part in order}
         weights = np.exp([masses[part] - masses[ranked[0]] for part in ranked])
-        self.starts = {part: found[part].best for part in ranked}
-        kept = max(np.count_nonzero(weights > 1e-4), 1)
-        solutions = [found[part] for part in ranked[:kept]]
-        weights = weights[:kept] / weights[:kept].sum()
-        return Fit(scene.likelihood, prior, scene.roughness, solutions, weights, self.iterations)
+        weights = weights[: max(np.count_nonzero(weights > _LEAST_WEIGHT), 1)]
+        solutions = [found[part] for part in ranked[: len(weights)]]
+        return Fit(
+            scene.likelihood, prior, scene.roughness, solutions, weights / weights.sum(), self.iterations
+        )
 
-    @staticmethod
-    def _is_sharp(solution: Solution) -> bool:
-        """Say whether the data could overrule the prior that the bulge is the smaller."""
-        return bool(solution.covariance[BT, BT] < 0.05**2)
+    def _cost(self, part: Slice, solution: Solution) -> float:
+        return solution.misfit + prior_cost(self._priors[part], solution.best)
 
-    def _swapped(self, values: np.ndarray) -> np.ndarray:
-        """Return a start with the other component as the larger one."""
-        start, sign = values.copy(), math.copysign(1, values[RADIUS] - values[BULGE + RADIUS])
-        start[RADIUS], start[BULGE + RADIUS] = self.single[RADIUS] + sign * np.array([-0.6, 0.6])
-        start[[RATIO, BULGE + RATIO]] = values[[BULGE + RATIO, RATIO]]
-        start[INDEX], start[BT] = 0.0, 0.5
+    def _improve(self, part: Slice, start: np.ndarray) -> Solution:
+        """Solve a slice from one more start, and return its best solution so far."""
+        rival = min((cost for cost, _ in self._found.values()), default=math.inf) + _NEGLIGIBLE
+        solution = minimise(self.scene.likelihood, self._priors[part], start, rival=rival)
+        self.iterations += solution.iterations
+        cost = self._cost(part, solution)
+        if part not in self._found or cost < self._found[part][0]:
+            self._found[part] = cost, solution
+        return self._found[part][1]
+
+    def _share_solutions(self) -> None:
+        """Start again wherever the best of the mixtures would suit a slice better than its own solution."""
+        mixed = [part for part in self._found if not part.is_pure]
+        for part in mixed:
+            least, leader = min((self._found[other] for other in mixed), key=lambda found: found[0])
+            if self._cost(part, leader) < min(self._found[part][0] - 1, least + _NEGLIGIBLE / 2):
+                self._improve(part, leader.best)
+
+    def _swapped(self, values: np.ndarray, lead: float) -> np.ndarray:
+        """Return a start with the shapes exchanged, and the disk's log radius `lead` above the galaxy's."""
+        start, shape = values.copy(), np.array([RATIO, ANGLE])
+        start[RADIUS], start[BULGE + RADIUS] = self.single[RADIUS] + lead, self.single[RADIUS] - lead
+        start[shape], start[BULGE + shape] = values[BULGE + shape], values[shape]
+        start[INDEX], start[BULGE + INDEX], start[BT] = 0.0, math.log(4.2), 0.6
         return start

@@ -8,8 +8,9 @@ import numpy as np
 from ..core.errors import RowError
 from ..core.noise import relative_scatter
 
-_BIN = 3
+_BIN, _PATCH = 3, 8
 _SAMPLES = 4000
+_HIDDEN_SOURCES = 1.12  # faint sources are clipped from the sky's scatter, but cannot be seen under a galaxy
 _DYNAMIC_RANGE = 1e5  # the renderer's accuracy stands in for the noise of an image that has none
 
 
@@ -42,6 +43,16 @@ def middle(values: np.ndarray) -> float:
     return float(np.partition(sample, len(sample) // 2)[len(sample) // 2])
 
 
+def level_of(data: np.ndarray, empty: np.ndarray) -> float:
+    """Return the typical level of the empty pixels. Their mean would be raised by faint sources and halos."""
+    counts = block_sums(empty.astype(np.float32), _PATCH)
+    full = counts > _PATCH**2 / 2
+    if np.count_nonzero(full) < 10:
+        return float(data[empty].mean()) if np.count_nonzero(empty) > 20 else 0.0
+    means = np.sort(block_sums(data * empty, _PATCH)[full] / counts[full])
+    return float(means[len(means) // 4 : -(len(means) // 4)].mean())
+
+
 def measure_sky(
     image: np.ndarray, sigma: np.ndarray | None, bad: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, Sky]:
@@ -70,6 +81,7 @@ def measure_sky(
     else:
         inflation = max(np.nan_to_num(inflation), 1.0)
         stated, scatter = 1.0, fine
+    inflation *= _HIDDEN_SOURCES
 
     offset = _mode(binned[~binned_bad], 1.5 * inflation) / _BIN
     data = np.where(bad, 0, (data - np.float32(offset)) / np.float32(inflation))

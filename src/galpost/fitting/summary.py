@@ -17,6 +17,8 @@ from .search import Fit
 
 AXES = 5
 _PURE_DISTANCE = 0.5  # how far beyond its end of bt a pure disk or bulge is put
+_STRAY_EFFECT = np.outer(*2 * [np.array([0, 1, 1, 0, 1])])
+_MISMATCH_EFFECT = np.outer(*2 * [np.array([0, 0.5, 0.5, 0, 0.25])]) + np.diag([0.5, 0, 0.2, 3.5, 0.2]) ** 2
 _FLOOR = np.diag([1e-3, 1e-3, 1e-3, 3e-3, 5e-4]) ** 2  # the renderer's and the tables' own errors
 
 
@@ -91,9 +93,36 @@ def mixture_of_points(points: np.ndarray, count: int) -> Mixture:
     return joined(parts)
 
 
-def with_bt_of(mixture: Mixture, other: Mixture) -> Mixture:
-    """Return a mixture with the bt of `other`, independent of the remaining axes of `mixture`."""
-    _, means, covariances = (np.repeat(array, len(other.weights), 0) for array in mixture.merged())
+def widened(mixture: Mixture, stray: float, mismatch: float) -> Mixture:
+    """Add the errors that no number of pixels averages away.
+
+    Args:
+        mixture: The posterior if the model were right.
+        stray: The share of the flux that may belong to other sources.
+        mismatch: `Roughness.mismatch`. A profile that fails inside the stamp is extrapolated beyond it.
+    """
+    extra = min(stray, 0.5) ** 2 * _STRAY_EFFECT + mismatch**2 * _MISMATCH_EFFECT
+    return mixture._replace(covariances=mixture.covariances + extra)
+
+
+def _pooled(mixture: Mixture) -> Mixture:
+    """Return one Gaussian for a mixture, with pure disks and bulges brought back to the ends of bt."""
+    means = mixture.means.copy()
+    means[:, 0] = means[:, 0].clip(0, 1)
+    return mixture._replace(means=means).merged()
+
+
+def around(values: np.ndarray, reference: Mixture) -> Mixture:
+    """Return a Gaussian at a target's parameters, as wide as the scatter of `reference` about them."""
+    point, (weights, means, covariances) = structure_points(values[None]), _pooled(reference)
+    return Mixture(weights, point, covariances + np.outer(point - means, point - means))
+
+
+def beside(single: Mixture, reference: Mixture) -> Mixture:
+    """Return the posterior of one profile, widened by its distance from `reference` and with the bt of that."""
+    _, means, covariances = (np.repeat(array, len(reference.weights), 0) for array in single.merged())
+    shift = means[0] - _pooled(reference).means[0]
+    covariances += np.outer(shift, shift)
     covariances[:, 0] = covariances[:, :, 0] = 0
-    means[:, 0], covariances[:, 0, 0] = other.means[:, 0], other.covariances[:, 0, 0]
-    return Mixture(other.weights, means, covariances)
+    means[:, 0], covariances[:, 0, 0] = reference.means[:, 0], reference.covariances[:, 0, 0]
+    return Mixture(reference.weights, means, covariances)
