@@ -41,6 +41,12 @@ class Quantity:
             return np.log(inside / (1 - inside))
         return np.asarray(values)
 
+    def stretch(self, values: np.ndarray) -> np.ndarray:
+        """Return how fast the quantity changes along its latent axis, which converts densities."""
+        if self.transform == "log":
+            return values
+        return values * (1 - values) if self.transform == "logit" else np.ones_like(values)
+
     def from_latent(self, latent: np.ndarray) -> np.ndarray:
         if self.transform == "log":
             return np.exp(latent)
@@ -58,6 +64,12 @@ MAG = Quantity("mag", unit="mag", description="Total magnitude, zeropoint - 2.5 
 
 STRUCTURE = (BT, RE, RE_MAJOR, AXIS_RATIO, FLUX)
 """The axes of the standard posterior. `MAG` follows from `FLUX`."""
+
+
+def log_units(axes: tuple[Quantity, ...], length: np.ndarray, flux: np.ndarray) -> np.ndarray:
+    """Return the shift of each latent axis for units of length and flux, shape ``(rows, axes)``."""
+    logs = {"none": np.zeros(len(length)), "length": np.log(length), "flux": np.log(flux)}
+    return np.column_stack([logs[axis.scaling] for axis in axes])
 
 
 def reported(axes: tuple[Quantity, ...]) -> tuple[Quantity, ...]:

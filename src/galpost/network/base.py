@@ -60,6 +60,13 @@ class Network(nn.Module, ABC):
 
     def standardise(self, features: Tensor, targets: Tensor) -> None:
         """Set the scaling from a sample of the training set, before the first step."""
+        self.standardise_targets(targets)
+
+    def depends_on_targets(self, name: str) -> bool:
+        """Whether the tensor of this name is of no use to a model of other targets."""
+        return name.startswith(("head", "target_"))
+
+    def standardise_targets(self, targets: Tensor) -> None:
         self.target_shift.copy_(targets.nanmean(0).nan_to_num())
         spread = (targets - self.target_shift).square().nanmean(0).sqrt()
         self.target_scale.copy_(torch.where(spread > 0, spread, 1.0))

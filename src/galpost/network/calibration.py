@@ -19,6 +19,12 @@ def posteriors_for(model: Model, examples: Examples) -> Mixtures:
     return model.posteriors(output, np.zeros(examples.targets.shape), np.zeros(examples.size))
 
 
+def calibrated_posteriors(model: Model, examples: Examples) -> Mixtures:
+    return posteriors_for(model, examples).widened(
+        model.widening.at(examples.condition("signal_to_noise").numpy())
+    )
+
+
 def coverage(posteriors: Mixtures, targets: np.ndarray) -> np.ndarray:
     """Return the share of labels inside each central interval of `LEVELS`, shape ``(axes, levels)``."""
     result = np.full((len(posteriors.axes), len(LEVELS)), np.nan)
@@ -37,15 +43,18 @@ def coverage(posteriors: Mixtures, targets: np.ndarray) -> np.ndarray:
     return result
 
 
-def best_widening(posteriors: Mixtures, examples: Examples) -> Widening:
-    """Calibrate separately in as many ranges of signal-to-noise as the examples can support."""
+def best_widening(posteriors: Mixtures, examples: Examples, former: Widening) -> Widening:
+    """Calibrate separately in as many ranges of signal-to-noise as the examples can support.
+
+    A target that none of the examples has a label for keeps its `former` widening.
+    """
     signal_to_noise, targets = examples.condition("signal_to_noise").numpy(), examples.targets.numpy()
     count = min(max(examples.size // _GALAXIES_PER_KNOT, 1), _MOST_KNOTS)
     groups = np.array_split(np.argsort(signal_to_noise), count)
-    return Widening(
-        signal_to_noise=tuple(max(float(np.median(signal_to_noise[rows])), 1.0) for rows in groups),
-        factors=tuple(_best_factors(posteriors[rows], targets[rows]).tolist() for rows in groups),
-    )
+    knots = np.array([max(float(np.median(signal_to_noise[rows])), 1.0) for rows in groups])
+    found = np.array([_best_factors(posteriors[rows], targets[rows]) for rows in groups])
+    factors = np.where(np.isnan(targets).all(0), former.at(knots), found)
+    return Widening(signal_to_noise=knots.tolist(), factors=factors.tolist())
 
 
 def _best_factors(posteriors: Mixtures, targets: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from ..core.errors import RequestError, RowError
-from ..core.quantities import RE_MAJOR
+from ..core.quantities import RE_MAJOR, log_units
 from ..simulation.scenes import Scene
 from .base import SCORES
 from .model import Model
@@ -28,6 +28,7 @@ class Examples(NamedTuple):
 
     Attributes:
         targets: Latent values in the network's units.
+        natural: The same in pixels and units of the noise, as the prior is stated.
         scores: The values of `SCORES`.
         conditions: The values of `CONDITIONS`.
     """
@@ -35,6 +36,7 @@ class Examples(NamedTuple):
     planes: Tensor
     features: Tensor
     targets: Tensor
+    natural: Tensor
     scores: Tensor
     conditions: Tensor
 
@@ -58,7 +60,7 @@ def join(chunks: Iterable[Examples]) -> Examples:
 
 def examples_from(model: Model, scenes: Iterable[Scene]) -> Examples:
     """Preprocess scenes, leaving out any that the network could not measure."""
-    inputs, labels = [], []
+    inputs, labels, scales = [], [], []
     for scene in scenes:
         try:
             inputs.append(model.network.prepare(scene.cutout))
@@ -72,6 +74,7 @@ def examples_from(model: Model, scenes: Iterable[Scene]) -> Examples:
             raise RequestError(
                 f"There are no labels for the target {missing[0]}. Choose from {', '.join(scene.truth)}."
             )
+        scales.append((scene.cutout.pixel_scale, inputs[-1].readings.noise))
         labels.append([known[name] for name in names])
     if not inputs:
         raise RequestError(
@@ -82,11 +85,12 @@ def examples_from(model: Model, scenes: Iterable[Scene]) -> Examples:
     )
     with np.errstate(all="ignore"):
         targets = np.column_stack([axis.to_latent(values[:, index]) for index, axis in enumerate(model.axes)])
-    targets = np.where(np.isfinite(targets), targets - model.log_units(inputs), np.nan)
+    targets[~np.isfinite(targets)] = np.nan
+    targets, natural = targets - model.log_units(inputs), targets - log_units(model.axes, *np.array(scales).T)
     return Examples(
         torch.from_numpy(np.stack([one.planes for one in inputs])).half(),
         torch.from_numpy(np.stack([one.features for one in inputs])),
-        *(torch.from_numpy(part).float() for part in (targets, scores, conditions)),
+        *(torch.from_numpy(part).float() for part in (targets, natural, scores, conditions)),
     )
 
 

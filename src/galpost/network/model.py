@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ..core.errors import RequestError
 from ..core.mixtures import Mixtures
-from ..core.quantities import Quantity
+from ..core.quantities import Quantity, log_units
 from ..io.atomic import atomic_path
 from .base import Network, Output
 from .inputs import Inputs
@@ -64,8 +64,7 @@ class Model:
 
     def log_units(self, inputs: Sequence[Inputs]) -> np.ndarray:
         """Return what takes the network's latent values to physical ones, shape ``(rows, axes)``."""
-        units = np.log([(1.0, one.length_unit, one.flux_unit) for one in inputs])
-        return units[:, [("none", "length", "flux").index(axis.scaling) for axis in self.axes]]
+        return log_units(self.axes, *np.array([(one.length_unit, one.flux_unit) for one in inputs]).T)
 
     def infer(self, planes: Tensor, features: Tensor) -> Output:
         """Run the network. Every pass has one size, so rounding does not depend on a galaxy's batch."""
@@ -81,11 +80,11 @@ class Model:
         parts = [torch.cat(column)[: len(planes)].cpu() for column in zip(*outputs, strict=True)]
         return Output(output.mixture._make(parts[:3]), parts[3], parts[4] if len(parts) > 4 else None)
 
-    def posteriors(self, output: Output, log_units: np.ndarray, zeropoints: np.ndarray) -> Mixtures:
+    def posteriors(self, output: Output, units: np.ndarray, zeropoints: np.ndarray) -> Mixtures:
         """Return posteriors in physical units, before any widening."""
         log_weights, means, covariances = (part.double().numpy() for part in output.mixture)
         factors = np.linalg.cholesky(covariances * (1 + 1e-6 * np.eye(len(self.axes))))
-        return Mixtures(self.axes, np.exp(log_weights), means + log_units[:, None], factors, zeropoints)
+        return Mixtures(self.axes, np.exp(log_weights), means + units[:, None], factors, zeropoints)
 
     def save(self, path: Path) -> None:
         """Write one safetensors file. Matrices that half precision holds exactly are stored in it."""

@@ -29,6 +29,10 @@ _VALIDATION_PIXELS = 1 << 22
 Curve = list[dict[str, float]]
 
 
+class Diverged(RequestError):
+    """The loss is no longer finite."""
+
+
 @dataclass
 class Run:
     """The circumstances of a training run, none of which changes what is learnt.
@@ -93,7 +97,7 @@ def optimise(
                 }
             )
             if not math.isfinite(curve[-1]["training"]):
-                raise RequestError(f"Training diverged by step {done}. Lower the recipe's learning_rate.")
+                raise Diverged(f"Training diverged by step {done}. Lower the recipe's learning_rate.")
             total, count = torch.zeros_like(total), 0
             if run.checkpoint:
                 progress = {"step": done, "curve": curve, "chunks": state["chunks"] + pool.chunks_taken}

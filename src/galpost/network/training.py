@@ -20,6 +20,7 @@ from .calibration import best_widening, posteriors_for
 from .examples import CONDITIONS, Examples, collect, stream
 from .model import Model, resolve_device
 from .optimisation import Curve, Run, optimise
+from .prior import fit_prior
 from .recipe import Limits, Recipe, RecipeName, load_recipe
 
 TRAINING, HELD_OUT = 1, 2  # keys that keep the streams of scenes apart
@@ -35,7 +36,8 @@ class SimulatedScenes:
     def __call__(self, chunk: int) -> Iterator[Scene]:
         settings = self.recipe.training
         repeats = settings.repeats if self.purpose == TRAINING else 1
-        count = GALAXIES_PER_SKY * repeats * max(settings.batch_size // 512, 1)
+        skies = max(settings.batch_size // 512, 1) if self.purpose == TRAINING else 1
+        count = GALAXIES_PER_SKY * repeats * skies
         return draw_scenes(self.recipe, settings.seed, self.purpose, chunk, count=count, repeats=repeats)
 
 
@@ -90,10 +92,15 @@ def train_on_simulations(model: Model, run: Run) -> Curve:
     curve = optimise(model, SimulatedScenes(recipe, TRAINING), validation, run)
     if curve[-1]["step"] == recipe.training.steps:
         model.round_weights()
-        model.widening = best_widening(posteriors_for(model, calibration), calibration)
+        model.widening = best_widening(posteriors_for(model, calibration), calibration, model.widening)
         model.recipe = recipe.model_copy(update={"limits": limits_for(held_out, recipe.limits)})
+        model.prior = prior_of(model, held_out)
         model.history.append({"stage": "train", "curve": curve})
     return curve
+
+
+def prior_of(model: Model, examples: Examples) -> list[float] | None:
+    return fit_prior(model.axes, examples.condition("psf_fwhm_pixels").numpy(), examples.natural.numpy())
 
 
 def limits_for(examples: Examples, stated: Limits) -> Limits:

@@ -12,6 +12,8 @@ from .fourier import Grid, waves
 from .render import Component
 
 _LATTICE = np.linspace(-3.3, 3.3, 56)  # in half-light radii
+# Points that each stand for an equal share of a round unit Gaussian, a golden angle apart.
+_GAUSSIAN = np.sqrt(-2 * np.log((np.arange(24) + 0.5) / 24)) * np.exp(2.39996j * np.arange(24))
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,9 @@ class Features:
         """Return all the light as rows of x, y and flux."""
         rows, columns = np.nonzero(self.ripples)
         lattice = np.column_stack([self.offsets[columns], self.offsets[rows], self.ripples[rows, columns]])
-        return np.vstack([lattice, self.knots]) * (1, 1, flux)
+        spread = np.column_stack([_GAUSSIAN.real, _GAUSSIAN.imag, np.zeros(len(_GAUSSIAN))]) * self.knot_width
+        knots = (self.knots[:, None] * (1, 1, 1 / len(spread)) + spread).reshape(-1, 3)
+        return np.vstack([lattice, knots]) * (1, 1, flux)
 
     def spectrum(self, grid: Grid, disk: Component) -> np.ndarray:
         """Return the transform of the light that is added to `disk`."""

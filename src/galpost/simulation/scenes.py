@@ -12,12 +12,13 @@ import numpy as np
 from ..core import psfs
 from ..core.cutout import Cutout, window_slices
 from ..core.jit import kernel
-from ..core.quantities import MAGNITUDES_PER_LOG_FLUX
+from ..core.quantities import MAGNITUDES_PER_LOG_FLUX, STRUCTURE, reported
 from .defects import damage
 from .draws import Dice
 from .galaxies import Galaxy, draw_galaxy
 from .neighbours import draw_neighbour
 from .render import Psf
+from .seeing import stretched
 from .settings import Conditions, Simulation
 from .sky import Exposure, Sky, draw_sky
 
@@ -25,6 +26,11 @@ GALAXIES_PER_SKY = 64
 BLENDED_SHARE = 0.1
 POINT_LIKE_FWHM = 0.2
 DETECTION_SIGNAL_TO_NOISE = 4.0
+TRUTH_NAMES = (
+    *(quantity.name for quantity in reported(STRUCTURE)),
+    *(f"{part}_{name}" for part in ("disk", "bulge") for name in ("re_arcsec", "n", "axis_ratio")),
+    *("neighbour_share", "blended", "irregular", "point_like", "no_source"),
+)
 _PLACEMENTS = 20
 
 Renderer = Callable[[Galaxy, Psf, tuple[int, int]], np.ndarray]
@@ -64,6 +70,11 @@ def scenes_on(
     dice: Dice, simulation: Simulation, sky: Sky, repeats: int = 1, renderer: Renderer = Galaxy.image
 ) -> Iterator[Scene]:
     """Add one galaxy after another to a patch of sky, which may be simulated or real."""
+    if (stretch := simulation.conditions.psf_stretch) != (1, 1):
+        true_psfs = (Psf(stretched(one.psf.image, dice.uniform(*stretch))) for one in sky.exposures)
+        sky = replace(
+            sky, exposures=tuple(replace(e, psf=psf) for e, psf in zip(sky.exposures, true_psfs, strict=True))
+        )
     while True:
         subject = _draw_subject(dice, simulation, sky, renderer)
         for _ in range(repeats):
@@ -201,7 +212,8 @@ def _expose(
     """Fill in one band's `image` and `sigma`."""
     starts = dice.arrays.integers(len(_deviates()) - image.shape[1], size=len(image))
     # Some surveys' noise maps leave the sources out.
-    rates = np.float32(1 / exposure.gain), np.float32(dice.chance(0.75) / exposure.gain)
+    shares = (1, not exposure.has_shot_noise, dice.chance(0.75))
+    rates = np.array(shares, np.float32) / np.float32(exposure.gain)
     background, corner = (
         (exposure.image, exposure.sigma, exposure.neighbours),
         (place[0].start, place[1].start),
@@ -225,28 +237,31 @@ def _add_light(
     background: tuple[np.ndarray, np.ndarray, np.ndarray],
     corner: tuple[int, int],
     added: np.ndarray,
-    rates: tuple[np.float32, np.float32],
+    rates: np.ndarray,
     deviates: np.ndarray,
     starts: np.ndarray,
     image: np.ndarray,
     sigma: np.ndarray,
 ) -> None:
-    """Add light and shot noise. `rates` are the variance for each unit of flux, in truth and in the map.
+    """Add light and shot noise. `rates` is the variance a unit of flux: added, of neighbours, and in the map.
 
     Each row takes its own run of ready-made `deviates`, which is ten times faster than drawing them.
     """
-    zero = np.float32(0)
+    zero, (added_rate, neighbour_rate, mapped_rate) = np.float32(0), rates
     for row in range(len(image)):
         y, x = corner[0] + row, corner[1]
         sky, sky_sigma, neighbours = background[0][y, x:], background[1][y, x:], background[2][y, x:]
         ours, run, line, errors = added[row], deviates[starts[row] :], image[row], sigma[row]
         for column in range(len(line)):
-            shot = np.sqrt(max(ours[column] + neighbours[column], zero) * rates[0]) * run[column]
+            shot = (
+                np.sqrt(max(ours[column] * added_rate + neighbours[column] * neighbour_rate, zero))
+                * run[column]
+            )
             line[column] = sky[column] + ours[column] + shot
         # A map made from the noisy pixels leaks no truth.
         for column in range(len(line)):
             errors[column] = np.sqrt(
-                sky_sigma[column] * sky_sigma[column] + max(line[column], zero) * rates[1]
+                sky_sigma[column] * sky_sigma[column] + max(line[column], zero) * mapped_rate
             )
 
 

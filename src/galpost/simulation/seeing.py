@@ -99,6 +99,14 @@ def perturbed(dice: Dice, seeing: Seeing) -> Seeing:
     )
 
 
+def stretched(psf: np.ndarray, factor: float) -> np.ndarray:
+    """Return a PSF image enlarged about its middle."""
+    offsets = (np.arange(side) - (side - 1) / 2 for side in psf.shape)
+    along_y, along_x = (np.sinc(offset[:, None] / factor - offset) for offset in offsets)
+    image = along_y @ psf @ along_x.T
+    return (image / image.sum()).astype(np.float32)
+
+
 def with_model_noise(dice: Dice, psf: np.ndarray) -> np.ndarray:
     """Add the noise of the stars that a PSF model is built from."""
     level = dice.log_uniform(5e-4, 5e-3) if dice.chance(0.06) else dice.log_uniform(2e-6, 5e-4)

@@ -129,6 +129,7 @@ class Conditions(Settings):
         bad_pixels: Masked columns, patches, cores or neighbours, and unmasked cosmic rays.
         edge: The target is anywhere in the stamp rather than at its middle.
         psf_error: The true PSF differs from the given one, typically by 1% in size or shape.
+        psf_stretch: Not a share, but the range of a further factor on the true PSF's size.
         psf_width_only: Only the PSF's width is given.
         no_psf: Nothing is known of the PSF.
     """
@@ -145,6 +146,7 @@ class Conditions(Settings):
     bad_pixels: Share = 0.0
     edge: Share = 0.0
     psf_error: Share = 0.0
+    psf_stretch: PositiveRange = (1.0, 1.0)
     psf_width_only: Share = 0.0
     no_psf: Share = 0.0
 

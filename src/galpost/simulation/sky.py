@@ -33,6 +33,7 @@ class Exposure:
         stated_psf: The PSF as a user would be given it.
         noise: The typical `sigma`.
         gain: Photons for each unit of flux; infinite for no shot noise.
+        has_shot_noise: Whether `image` holds the neighbours' shot noise already.
     """
 
     image: np.ndarray
@@ -43,6 +44,7 @@ class Exposure:
     stated_psf: np.ndarray
     noise: float
     gain: float
+    has_shot_noise: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,150 @@
+"""Exchanging a model's prior for another, so that population studies do not inherit it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ..core.errors import RequestError
+from ..core.mixtures import Mixtures
+from ..core.posterior import Posterior
+from ..core.quantities import FLUX, MAG, MAGNITUDES_PER_LOG_FLUX, log_units
+from ..core.randomness import stream
+from ..network.likelihood import Mixture, joint_log_likelihood
+from ..network.model import ModelName
+from ..network.predictor import Predictor
+from ..network.prior import priors_for
+from ..survey.catalog import Catalog
+
+LogDensity = Callable[[Mapping[str, np.ndarray]], np.ndarray]
+
+
+class Prior(Posterior):
+    """What a model expects of a galaxy before it sees the pixels. It has all the methods of a posterior."""
+
+    def log_density(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Return the joint log density of the quantities in `values`, with the others integrated out.
+
+        It is a density in the quantities' own units, except that a ``bt`` of 0 or 1 has a probability.
+        """
+        arrays = np.broadcast_arrays(*(np.asarray(value, float) for value in values.values()))
+        flat = {name: array.ravel() for name, array in zip(values, arrays, strict=True)}
+        return _log_density(self.mixture, flat).reshape(arrays[0].shape)
+
+
+def prior(
+    model: ModelName = None,
+    *,
+    pixel_scale: float,
+    sky_noise: float,
+    zeropoint: float = np.nan,
+    psf_fwhm_pixels: float = np.nan,
+) -> Prior:
+    """Return a model's prior for images of this scale and depth, which a catalogue gives for each row."""
+    if not (pixel_scale > 0 and sky_noise > 0):
+        raise RequestError(
+            f"pixel_scale and sky_noise must be positive, but are {pixel_scale} and {sky_noise}."
+        )
+    conditions = (np.array([value], float) for value in (psf_fwhm_pixels, pixel_scale, sky_noise, zeropoint))
+    return Prior(_priors(Predictor(model, "cpu"), *conditions), "prior")
+
+
+@dataclass(frozen=True)
+class Reweighting:
+    """Joint posterior draws, and the prior that they were made under.
+
+    Attributes:
+        draws: By quantity, shape ``(rows, count)``. NaN for rows that were not measured.
+        log_prior: The model's log prior density of the chosen quantities at each draw.
+    """
+
+    draws: dict[str, np.ndarray]
+    log_prior: np.ndarray
+
+    def weights(self, log_density: LogDensity) -> np.ndarray:
+        """Return weights, summing to 1 in each row, that give the posterior under another prior.
+
+        `log_density` takes `draws` and returns the new prior's log density, over the chosen quantities.
+        """
+        logs = torch.from_numpy(log_density(self.draws) - self.log_prior)
+        return logs.softmax(1).numpy()
+
+    def log_likelihood(self, log_density: LogDensity) -> np.ndarray:
+        """Return each galaxy's log likelihood of a population, up to a constant. Sum it over a sample."""
+        logs = torch.from_numpy(log_density(self.draws) - self.log_prior)
+        return (logs.logsumexp(1) - np.log(logs.shape[1])).numpy()
+
+
+def reweight(
+    catalog: Catalog, names: Sequence[str], *, model: ModelName = None, count: int = 200, seed: int = 0
+) -> Reweighting:
+    """Prepare to replace the prior of some quantities. Given those, the others keep the model's prior.
+
+    Args:
+        catalog: A result of `predict`, with its posteriors.
+        names: The quantities that the new prior covers, such as ``["re_arcsec", "mag"]``.
+        model: The file that made the catalogue; by default the bundled model.
+        count: Draws for each galaxy.
+        seed: Keys the draws.
+    """
+    predictor = Predictor(model, "cpu")
+    if catalog.provenance.get("model_sha256") != predictor.provenance["model_sha256"]:
+        raise RequestError(
+            "The catalogue was not made by this one model. Give the model file that predict used."
+        )
+    posteriors = catalog.posteriors()
+    conditions = [
+        catalog[name].astype(float) for name in ("psf_fwhm_pixels", "arcsec_per_pixel", "sky_noise")
+    ]
+    draws = {quantity.name: np.full((len(catalog), count), np.nan) for quantity in posteriors.quantities}
+    log_prior = np.full((len(catalog), count), np.nan)
+    for row, object_id in enumerate(catalog["object_id"]):
+        if np.isfinite(posteriors.weights[row]).all():
+            own = _priors(
+                predictor, *(column[row : row + 1] for column in (*conditions, posteriors.zeropoints))
+            )
+            drawn = posteriors.draw(row, count, stream(seed, object_id))
+            log_prior[row] = _log_density(own, {own.quantity(name).name: drawn[name] for name in names})
+            for name, values in drawn.items():
+                draws[name][row] = values
+    return Reweighting(draws, log_prior)
+
+
+def _priors(predictor: Predictor, *conditions: np.ndarray) -> Mixtures:
+    fwhm, pixel_scale, noise, zeropoints = conditions
+    model = predictor.model
+    if model.prior is None:
+        raise RequestError(
+            "This model has no stored prior: it was imported, or learnt from too few complete labels."
+        )
+    return priors_for(model.axes, model.prior, fwhm, log_units(model.axes, pixel_scale, noise), zeropoints)
+
+
+def _log_density(mixture: Mixtures, values: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Evaluate the first row of `mixture` at many points."""
+    names, chosen, latent, log_stretch = [axis.name for axis in mixture.axes], [], [], 0.0
+    for name, points in values.items():
+        quantity = mixture.quantity(name)
+        if quantity is MAG:
+            if np.isnan(mixture.zeropoints[0]):
+                raise RequestError("Magnitudes need a zero point. Give one, or use flux.")
+            chosen.append(names.index(FLUX.name))
+            latent.append((points - mixture.zeropoints[0]) / MAGNITUDES_PER_LOG_FLUX)
+            log_stretch = log_stretch + np.log(-MAGNITUDES_PER_LOG_FLUX)
+        else:
+            chosen.append(names.index(name))
+            latent.append(quantity.to_latent(points))
+            log_stretch = log_stretch + np.log(quantity.stretch(points))
+    if len(set(chosen)) < len(chosen):
+        raise RequestError("flux and mag are one quantity. Choose either.")
+    factors = mixture.factors[:1, :, chosen]
+    parts = (
+        np.log(mixture.weights[:1] + 1e-300),
+        mixture.means[:1, :, chosen],
+        factors @ factors.swapaxes(2, 3),
+    )
+    fractions = tuple(mixture.axes[axis].transform == "fraction" for axis in chosen)
+    labels = torch.from_numpy(np.column_stack(latent))
+    logs = joint_log_likelihood(Mixture(*map(torch.from_numpy, parts)), labels, fractions).numpy()
+    return np.where(labels.isfinite().all(1).numpy(), logs - log_stretch, -np.inf)

@@ -1,0 +1,73 @@
+"""A real image as a patch of sky to add galaxies to."""
+
+import math
+
+import numpy as np
+from scipy import ndimage
+
+from ..core import psfs
+from ..core.cutout import Cutout
+from ..core.errors import RowError
+from ..core.noise import relative_scatter
+from .galaxies import Observing
+from .render import Psf
+from .settings import Conditions, Simulation
+from .sky import Exposure, Sky
+
+LARGEST_STAMP = 256
+WINDOW = 384
+_BRIGHT_PIXELS = 20
+
+
+def sky_from(cutout: Cutout) -> Sky:
+    """Return the cutout as a sky. Everything in it, its own target too, becomes a neighbour."""
+    if cutout.psfs is None:
+        raise RowError("Galaxies cannot be added without a PSF. Give psf_file or psf_fwhm_arcsec.", "no_psf")
+    if cutout.zeropoint is None:
+        raise RowError("Galaxies' magnitudes need a zero point. Give one with --zeropoint.", "no_zeropoint")
+    exposures = tuple(_exposure(cutout, band, psf) for band, psf in enumerate(cutout.psfs))
+    return Sky(
+        exposures,
+        Observing(cutout.pixel_scale, cutout.zeropoint, exposures[0].noise, psfs.fwhm(cutout.psfs[0])),
+    )
+
+
+def matched_to(simulation: Simulation, cutout: Cutout) -> Simulation:
+    """Return the simulation with stamps like this cutout, and no defects beyond the image's own."""
+    side = min(*cutout.image.shape[1:], LARGEST_STAMP)
+    errors = simulation.conditions.model_dump(include={"offset", "psf_stretch"})
+    conditions = Conditions(
+        stamp_pixels=((max(side, 12),) * 2,), noise_map=cutout.sigma is not None, **errors
+    )
+    return simulation.model_copy(update={"conditions": conditions})
+
+
+def _exposure(cutout: Cutout, band: int, psf: np.ndarray) -> Exposure:
+    mask = cutout.mask[band]
+    image = np.where(mask, np.float32(0), cutout.image[band])
+    noise = relative_scatter(image, np.ones_like(image), mask.copy(), 3, 4000)
+    if not noise > 0:
+        raise RowError("Too few usable, varying pixels to add a galaxy to.", "no_data")
+    light = np.where(mask, np.float32(0), image - np.median(image[~mask]))
+    smooth = ndimage.gaussian_filter(light, 1.5)
+    neighbours = np.where(smooth > 0.6 * noise, smooth, np.float32(0))
+
+    sigma, gain = np.full_like(image, noise), math.inf
+    if cutout.sigma is not None:
+        level = np.median(cutout.sigma[band][~mask])
+        sigma = np.where(mask, level, cutout.sigma[band]) * np.float32(noise / level)
+        bright = (light > 10 * noise) & (sigma > 1.02 * noise)
+        if bright.sum() >= _BRIGHT_PIXELS:
+            gain = float(np.median(light[bright] / (sigma[bright].astype(float) ** 2 - noise**2)))
+            # A scene's map gets the shot noise of all its light, so that of these sources is taken out here.
+            sigma = np.sqrt(
+                np.maximum(sigma**2 - light.clip(0) / np.float32(gain), np.minimum(sigma, noise) ** 2)
+            )
+
+    # Mirroring the edges lets a galaxy land anywhere in the image with a full stamp around it.
+    side = min(*image.shape, LARGEST_STAMP)
+    margin = side // 2 if min(image.shape) < side + side // 3 else 0
+    light, sigma, mask, neighbours = (
+        np.pad(plane, margin, "symmetric") for plane in (light, sigma, mask, neighbours)
+    )
+    return Exposure(light, sigma, mask, neighbours, Psf(psf), psf, noise, gain, has_shot_noise=True)

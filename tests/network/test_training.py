@@ -1,0 +1,159 @@
+import json
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+import galpost
+from galpost import RequestError
+from galpost.core.mixtures import Mixtures
+from galpost.core.quantities import BT, FLUX
+from galpost.network.calibration import best_widening, coverage
+from galpost.network.examples import Examples
+from galpost.network.model import BUNDLED, load_model
+from galpost.network.muon import Muon
+from galpost.network.recipe import load_recipe
+from galpost.network.widening import Widening
+from galpost.simulation.scenes import draw_scenes
+
+TINY = """
+{top}
+[[population]]
+magnitude = [19, 21]
+radius = {{ law = "log-uniform", arcsec = [0.2, 1.0] }}
+[conditions]
+stamp_pixels = [[32, 32]]
+[network]
+channels = 2
+width = 32
+depth = 1
+components = 2
+[training]
+steps = {steps}
+batch_size = 32
+validation = 64
+checks = 3
+learning_rate = 0.004
+"""
+
+
+def recipe(folder, steps=6, top=""):
+    path = folder / "recipe.toml"
+    path.write_text(TINY.format(steps=steps, top=top))
+    return path
+
+
+def test_training_learns_resumes_and_refuses_another_recipe(tmp_path):
+    output = tmp_path / "m.safetensors"
+    assert not galpost.train(recipe(tmp_path, 90), output, minutes=0, progress=False)
+    assert not output.exists()
+    with pytest.raises(RequestError, match="another recipe"):
+        galpost.train(recipe(tmp_path, 91), output, progress=False)
+    assert galpost.train(recipe(tmp_path, 90), output, progress=False)
+    curve = load_model(output).history[0]["curve"]
+    assert [point["step"] for point in curve] == [1, 30, 60, 90]
+    assert curve[-1]["validation"] < curve[0]["validation"] - 2
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "m.safetensors",
+        "m.safetensors.png",
+        "recipe.toml",
+    ]
+    with pytest.raises(RequestError, match="--overwrite"):
+        galpost.train(recipe(tmp_path), output)
+
+
+def test_a_seed_fixes_the_model_whatever_the_workers(tmp_path):
+    for workers in (0, 1):
+        galpost.train(recipe(tmp_path), tmp_path / f"{workers}", workers=workers, progress=False)
+    assert (tmp_path / "0").read_bytes() == (tmp_path / "1").read_bytes()
+
+
+def test_other_targets_and_several_bands_go_through_predict(tmp_path):
+    top = """
+    targets = ["flux", { name = "disk_re_arcsec", transform = "log", scaling = "length" }]
+    band = [{ name = "i" }, { name = "g", disk_colour = 0.8, bulge_colour = 1.6 }]
+    """
+    path, output = recipe(tmp_path, top=top), tmp_path / "m.safetensors"
+    galpost.train(path, output, progress=False)
+    result = galpost.predict(
+        [scene.cutout for scene in draw_scenes(load_recipe(path), 9, count=2)], model=output
+    )
+    assert (result["disk_re_arcsec_hi68"] > result["disk_re_arcsec"]).all()
+    assert "mag" in result
+    assert "bt" not in result
+    with pytest.raises(RequestError, match="--band i --band g"):
+        galpost.predict([next(draw_scenes(load_recipe("default"), 0, count=1)).cutout], model=output)
+
+
+def test_the_search_writes_a_recipe_with_its_best_trial(tmp_path):
+    best = galpost.tune(recipe(tmp_path), tmp_path / "best.toml", trials=2, steps=3, progress=False)
+    found = load_recipe(tmp_path / "best.toml")
+    assert (found.training.learning_rate, found.training.steps) == (best["learning_rate"], 6)
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("population = [", "not valid TOML"),
+        ("", "population"),
+        ('extends = "default"\n[training]\nstep = 3', "training.step"),
+        ('extends = "default"\ntargets = ["colour"]', "transform"),
+        ('extends = "recipe.toml"', "extends itself"),
+        ('[[population]]\nmagnitude = [22, 20]\nradius = { law = "log-uniform", arcsec = [1, 2] }', "lowest"),
+    ],
+)
+def test_a_bad_recipe_is_refused_with_its_fault(tmp_path, text, complaint):
+    (tmp_path / "recipe.toml").write_text(text)
+    with pytest.raises(RequestError, match=complaint):
+        load_recipe(tmp_path / "recipe.toml")
+
+
+def test_damaged_and_later_model_files_are_refused_in_one_line(tmp_path):
+    whole, tensors = BUNDLED.read_bytes(), safetensors.torch.load_file(BUNDLED)
+    with safetensors.safe_open(BUNDLED, "pt") as file:
+        about = json.loads(file.metadata()["galpost"])
+
+    def saved(weights=tensors, **changes):
+        return safetensors.torch.save(weights, {"galpost": json.dumps(about | changes)})
+
+    huge = about["recipe"] | {"network": {"architecture": "multiscale", "width": 4096, "depth": 32}}
+    for contents, complaint in [
+        (b"", "Cannot read"),
+        (whole[: len(whole) // 2], "Cannot read"),
+        (safetensors.torch.save({"a": torch.ones(1)}), "no galpost description"),
+        (saved(format_version=99), "Upgrade"),
+        (saved(recipe=huge), "Cannot read"),
+        (saved(tensors | {"head.bias": tensors["head.bias"] * np.nan}), "not finite"),
+    ]:
+        (tmp_path / "m").write_bytes(contents)
+        with pytest.raises(RequestError, match=complaint) as caught:
+            load_model(tmp_path / "m")
+        assert "\n" not in str(caught.value)
+
+
+def test_widening_finds_how_far_each_range_of_brightness_is_off():
+    rng, count = np.random.default_rng(0), 6000
+    signal_to_noise, means = np.repeat([10.0, 1000.0], count // 2), rng.uniform(-0.2, 1.2, (count, 1, 2))
+    factors = np.tile(0.1 * np.eye(2), (count, 1, 1, 1))
+    posteriors = Mixtures((BT, FLUX), np.ones((count, 1)), means, factors, np.zeros(count))
+    targets = means[:, 0] + rng.normal(0, 0.1, (count, 2)) * np.where(signal_to_noise > 100, 2, 1)[:, None]
+    targets[:, 0] = targets[:, 0].clip(0, 1)
+    labels, conditions = torch.tensor(targets), torch.tensor(signal_to_noise)[:, None].expand(-1, 4)
+    widening = best_widening(
+        posteriors, Examples(labels, labels, labels, labels, labels, conditions), Widening()
+    )
+    np.testing.assert_allclose(widening.at(np.array([5.0, 2000.0])), [[1, 1], [2, 2]], rtol=0.08)
+    np.testing.assert_allclose(
+        coverage(posteriors.widened(widening.at(signal_to_noise)), targets)[:, 0], 0.683, atol=0.02
+    )
+
+
+def test_muon_steps_along_the_gradients_orthogonal_factor():
+    matrix = torch.nn.Parameter(torch.zeros(12, 5))
+    matrix.grad = torch.randn(12, 5, generator=torch.Generator().manual_seed(0))
+    optimiser = Muon([matrix], momentum=0.9, weight_decay=0)
+    optimiser.param_groups[0]["lr"] = 1.0
+    optimiser.step()
+    left, _, right = torch.linalg.svd(matrix.grad, full_matrices=False)
+    assert torch.cosine_similarity(-matrix.flatten(), (left @ right).flatten(), dim=0) > 0.97
