@@ -1,5 +1,11 @@
+from .adaptation.calibrating import calibrate as calibrate
+from .adaptation.finetuning import finetune as finetune
+from .adaptation.injecting import inject as inject
+from .adaptation.sampling import sample as sample
 from .analysis.compare import compare as compare
 from .analysis.evaluate import evaluate as evaluate
+from .analysis.reweighting import prior as prior
+from .analysis.reweighting import reweight as reweight
 from .analysis.scoring import score as score
 from .analysis.sersic_relation import SersicRelation as SersicRelation
 from .analysis.show import show as show
@@ -9,6 +15,7 @@ from .core.posterior import Posterior as Posterior
 from .io.arrays import Images as Images
 from .io.inspection import inspect as inspect
 from .network.gampen import import_gampen as import_gampen
+from .network.search import tune as tune
 from .network.training import train as train
 from .survey import hsc as hsc
 from .survey.catalog import Catalog as Catalog

@@ -1,0 +1,122 @@
+"""Checking and mending a model's coverage on labelled galaxies that it was not trained on."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+import torch
+
+from ..analysis import style
+from ..core.errors import RequestError
+from ..core.quantities import LEVELS
+from ..io.atomic import check_destination
+from ..io.options import InputOptions, PathName
+from ..io.targets import Source, open_targets
+from ..network.calibration import best_widening, coverage, posteriors_for
+from ..network.examples import Examples, examples_from
+from ..network.model import Model, ModelName, load_model
+from ..network.recipe import validated
+from .labels import Labels, match_labels
+from .report import FEWEST_TO_TRUST, Report, figures
+from .sources import readable
+
+_RATES = (1e-5, 1e-4, 4e-4, 1e-3, 1e-2, 1e-1)
+_SCANNED_GALAXIES = 2000
+
+
+def calibrate(
+    source: Source,
+    output: PathName,
+    *,
+    labels: Labels | None = None,
+    label_columns: Mapping[str, str] | None = None,
+    model: ModelName = None,
+    dropout: float | None = None,
+    figure: PathName | None = None,
+    device: str = "auto",
+    overwrite: bool = False,
+    **options: Unpack[InputOptions],
+) -> Report:
+    """Scale a model's posterior widths so that they cover the labels, and write the new model.
+
+    Galaxies that the model was fine-tuned on are left out. The reported coverage is cross-validated.
+
+    Args:
+        source: The labelled galaxies' images, as for `predict`.
+        output: The model file to write.
+        labels: A table matched on ``object_id``, or GALFIT's output. By default the input's own columns.
+        label_columns: For a target's name, the labels' own name for it.
+        model: The model to calibrate; by default the bundled one.
+        dropout: A new dropout rate to store.
+        figure: Where to draw coverage against the dropout rate; by default beside the output.
+        device: ``cpu``, ``cuda``, or ``auto`` for CUDA where there is one.
+        overwrite: Replace existing outputs.
+        options: How to read the input.
+    """
+    figure = figure or f"{output}.png"
+    check_destination(Path(output), overwrite)
+    style.check_figure_path(figure, overwrite)
+    targets, loaded = open_targets(source, options), load_model(model, device)
+    labelled, flagged = match_labels(targets, labels, loaded.axes, label_columns)
+    seen = {object_id for stage in loaded.history for object_id in stage.get("seen", ())}
+    fresh = [galaxy for galaxy in labelled if galaxy.row["object_id"] not in seen]
+    if not fresh:
+        raise RequestError("The model was fine-tuned on all of these galaxies. Label others to calibrate on.")
+    examples = examples_from(loaded, readable(targets.reader, fresh, loaded.recipe, loaded.network.window))
+    signal_to_noise, posteriors = (
+        examples.condition("signal_to_noise").numpy(),
+        posteriors_for(loaded, examples),
+    )
+    before = figures(posteriors.widened(loaded.widening.at(signal_to_noise)), examples)
+
+    scan = scan_dropout(loaded, examples.take(slice(_SCANNED_GALAXIES)))
+    style.save(_draw_scan(scan), figure, overwrite)
+    best = min(scan, key=lambda rate: abs(scan[rate] - list(LEVELS.values())).sum())
+    notes = [
+        f"Left out: {flagged:,} flagged fits, and {len(labelled) - len(fresh):,} galaxies used in fine-tuning.",
+        f"Without widening, a dropout rate of {best:g} covers best; see {figure}.",
+    ]
+    if dropout is not None:
+        values = loaded.recipe.model_dump()
+        values["network"]["dropout"] = loaded.network.dropout = dropout
+        loaded.recipe = validated(values, "The request")
+        posteriors = posteriors_for(loaded, examples)
+
+    widening = loaded.widening.at(signal_to_noise) * np.ones(len(loaded.axes))
+    if examples.size < FEWEST_TO_TRUST:
+        notes.append(
+            f"There are too few galaxies to trust these figures or to recalibrate: {examples.size}, where "
+            f"{FEWEST_TO_TRUST} are needed. The model's widening is unchanged."
+        )
+    else:
+        odd = np.arange(examples.size) % 2 == 1
+        for half in (odd, ~odd):
+            others = best_widening(posteriors[~half], examples.take(torch.from_numpy(~half)), loaded.widening)
+            widening[half] = others.at(signal_to_noise[half])
+        loaded.widening = best_widening(posteriors, examples, loaded.widening)
+    after = figures(posteriors.widened(widening), examples)
+    loaded.history.append({"stage": "calibrate", "galaxies": examples.size, "before": before, "after": after})
+    loaded.save(Path(output))
+    return Report(examples.size, before, after, notes)
+
+
+def scan_dropout(model: Model, examples: Examples) -> dict[float, np.ndarray]:
+    """Return the coverage at each of `LEVELS`, averaged over the targets, for a range of dropout rates."""
+    scan, own = {}, model.network.dropout
+    for model.network.dropout in _RATES:
+        covered = coverage(posteriors_for(model, examples), examples.targets.numpy())
+        scan[model.network.dropout] = np.nanmean(covered, 0)
+    model.network.dropout = own
+    return scan
+
+
+@style.styled
+def _draw_scan(scan: dict[float, np.ndarray]) -> style.Figure:
+    figure, ((axes,),) = style.panels(1, 1, width=4.4, height=3.2)
+    for level, covered in zip(LEVELS.values(), np.transpose(list(scan.values())), strict=True):
+        (line,) = axes.plot(list(scan), 100 * covered, "o-", label=f"{100 * level:.2f}%")
+        axes.axhline(100 * level, **style.GUIDE | {"color": line.get_color()})
+    axes.set(xscale="log", xlabel="Dropout rate", ylabel="Coverage, averaged over the targets (%)")
+    figure.legend(loc="outside upper center", ncols=3, title="Interval")
+    return figure

@@ -1,0 +1,232 @@
+"""The second step of training: on a survey's own images."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, Unpack
+
+import numpy as np
+
+from ..core.errors import RequestError
+from ..core.randomness import stream as random_stream
+from ..io.atomic import check_destination
+from ..io.options import InputOptions, PathName
+from ..io.targets import Source, Targets, open_targets
+from ..network.calibration import best_widening, calibrated_posteriors, posteriors_for
+from ..network.examples import Examples, SceneSource, collect, examples_from, stream
+from ..network.model import Model, ModelName, load_model
+from ..network.optimisation import optimise
+from ..network.recipe import Limits, Recipe, RecipeName, recipe_values, validated
+from ..network.training import HELD_OUT, TRAINING, SimulatedScenes, limits_for, prior_of, running
+from ..simulation.scenes import Scene
+from .labels import Labels, match_labels
+from .report import FEWEST_TO_TRUST, Report, figures
+from .sources import CHUNK, InjectedScenes, LabelledScenes, readable
+
+Item = TypeVar("Item")
+
+_SHARES = (0.75, 0.05, 0.20)
+_STEPS, _BATCH, _EPOCHS, _PATIENCE = 700, 64, 20, 4
+_INJECTED_HELD_OUT = 2500
+_FEWEST_LABELS, _MANY_LABELS, _PRIOR_SAMPLE = 10, 1000, 8000
+_FROM_RECIPE = ("population", "conditions", "largest_radius_pixels", "targets")
+
+
+class _Material(NamedTuple):
+    """What there is to learn from. `sample` is drawn like the training scenes, to describe them."""
+
+    training: SceneSource
+    validation: Examples
+    test: Examples
+    sample: Examples
+    steps: int
+    notes: list[str]
+    record: dict[str, Any]
+
+
+def finetune(
+    source: Source,
+    output: PathName,
+    *,
+    labels: Labels | None = None,
+    label_columns: Mapping[str, str] | None = None,
+    inject: bool = False,
+    recipe: RecipeName | None = None,
+    model: ModelName = None,
+    steps: int | None = None,
+    learning_rate: float | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+    **options: Unpack[InputOptions],
+) -> Report:
+    """Adapt a model to a survey, recalibrate it, write it, and report on galaxies that it did not see.
+
+    Args:
+        source: The survey's images, as for `predict`.
+        output: The model file to write.
+        labels: A table matched on ``object_id``, or GALFIT's output. By default the input's own columns.
+        label_columns: For a target's name, the labels' own name for it.
+        inject: Learn from simulated galaxies that are added to the images, in place of labels.
+        recipe: Its population, conditions and targets replace the model's.
+        model: The model to start from; by default the bundled one.
+        steps: The most steps, of 64 galaxies each. By default up to 700, and fewer for few labels.
+        learning_rate: By default a tenth of the one that the model was trained with.
+        seed: Keys the split and the training.
+        device: ``cpu``, ``cuda``, or ``auto`` for CUDA where there is one.
+        workers: Processes that prepare galaxies, as for `train`.
+        overwrite: Replace an existing output.
+        progress: Show progress on the standard error stream.
+        options: How to read the input.
+    """
+    if inject and (labels is not None or label_columns):
+        raise RequestError("--inject makes its own labels. Give either --labels or --inject.")
+    check_destination(Path(output), overwrite)
+    targets, original = open_targets(source, options), load_model(model)
+    tuned = _successor(original, _recipe_for(original.recipe, recipe, seed, learning_rate))
+    material = (
+        _injected(tuned, targets) if inject else _labelled(tuned, original, targets, labels, label_columns)
+    )
+    same_targets, notes = tuned.axes == original.axes, material.notes
+    before = figures(calibrated_posteriors(tuned, material.test), material.test) if same_targets else {}
+    if not same_targets:
+        tuned.network.standardise_targets(material.sample.targets)
+
+    training = {**tuned.recipe.training.model_dump(), "steps": material.steps if steps is None else steps}
+    tuned.recipe = validated({**tuned.recipe.model_dump(), "training": training}, "The request")
+    with running(tuned, device, workers, progress) as run:
+        curve = optimise(tuned, material.training, material.validation, run, _PATIENCE)
+    if min(curve, key=lambda point: point["validation"])["step"] == 0:
+        notes.append("Training did not improve on the validation galaxies, so the weights are unchanged.")
+    else:
+        tuned.round_weights()
+        tuned.prior = prior_of(tuned, material.sample)
+    if material.validation.size >= FEWEST_TO_TRUST:
+        tuned.widening = best_widening(
+            posteriors_for(tuned, material.validation), material.validation, tuned.widening
+        )
+    if material.sample.size >= _MANY_LABELS:
+        limits = limits_for(material.sample, Limits())
+        tuned.recipe = tuned.recipe.model_copy(update={"limits": limits})
+    after = figures(calibrated_posteriors(tuned, material.test), material.test)
+    tuned.history.append(
+        {"stage": "finetune", "curve": curve, "before": before, "after": after, **material.record}
+    )
+    tuned.save(Path(output))
+    return Report(material.test.size, before, after, notes)
+
+
+def split(items: Sequence[Item], ids: Sequence[str], seed: int) -> tuple[list[Item], ...]:
+    """Divide rows 75/5/20 into training, validation and test parts. Rows with one ID stay together."""
+    order = sorted(set(ids), key=lambda object_id: random_stream(seed, object_id, "split").random())
+    validation, test = (max(round(share * len(order)), 1) for share in _SHARES[1:])
+    part = {
+        name: 1 if rank < validation else 2 if rank < validation + test else 0
+        for rank, name in enumerate(order)
+    }
+    return tuple(
+        [item for item, name in zip(items, ids, strict=True) if part[name] == index] for index in range(3)
+    )
+
+
+def _recipe_for(old: Recipe, changes: RecipeName | None, seed: int, learning_rate: float | None) -> Recipe:
+    values, given = old.model_dump(), recipe_values(changes) if changes else {}
+    if unknown := given.keys() - values.keys():
+        raise RequestError(f"The recipe {changes} is not valid. It has the unknown key {min(unknown)!r}.")
+    values |= {key: given[key] for key in _FROM_RECIPE if key in given}
+    values["conditions"] = old.conditions.model_dump() | values["conditions"]
+    sgd = old.training.optimiser == "sgd"
+    usual_rate = old.training.learning_rate / 10 if sgd else 1.2e-4
+    values["training"] |= {"seed": seed, "learning_rate": learning_rate or usual_rate, "checks": 10}
+    values["training"] |= {"reuse": 1.0, "repeats": 1, "pool": 2048}
+    if not sgd:
+        values["training"] |= {"optimiser": "adamw", "batch_size": _BATCH, "weight_decay": 0.0}
+    return validated(values, f"The recipe {changes}" if changes else "The request")
+
+
+def _successor(original: Model, recipe: Recipe) -> Model:
+    """Return a copy of a model under a new recipe. New targets get a new output layer."""
+    model, weights = Model.untrained(recipe), original.network.state_dict()
+    if recipe.targets == original.axes:
+        model.widening, model.prior = original.widening, original.prior
+    else:
+        weights = {
+            name: value for name, value in weights.items() if not model.network.depends_on_targets(name)
+        }
+    model.network.load_state_dict(weights, strict=False)
+    model.history = list(original.history)
+    return model
+
+
+def _injected(model: Model, targets: Targets) -> _Material:
+    rows = list(targets.rows())
+    parts = split(rows, [row["object_id"] for row in rows], model.recipe.training.seed)
+    notes = [f"Simulated galaxies were added to {len(rows):,} images."]
+    if len(parts[0]) < _FEWEST_LABELS:
+        parts = (rows,) * 3
+        notes.append("These are too few images to hold any out, so the figures may flatter the model.")
+    training, validation, test = (
+        InjectedScenes(targets.reader, part, model.recipe, purpose)
+        for purpose, part in enumerate(parts, HELD_OUT + 1)
+    )
+    # A twentieth of a small survey is too little sky to calibrate on, and noise there is not learnt anyway.
+    if len(validation.rows) < FEWEST_TO_TRUST:
+        validation = replace(validation, rows=parts[0] + parts[1])
+    held_out = [collect(stream(model, source, 0, 0), _INJECTED_HELD_OUT) for source in (validation, test)]
+    return _Material(training, *held_out, held_out[0], _STEPS, notes, {"labels": "injected"})
+
+
+def _labelled(
+    model: Model, original: Model, targets: Targets, labels: Labels | None, columns: Mapping[str, str] | None
+) -> _Material:
+    galaxies, flagged = match_labels(targets, labels, model.axes, columns)
+    if len(galaxies) < _FEWEST_LABELS:
+        raise RequestError(f"Only {len(galaxies)} galaxies have usable labels. Label more, or use --inject.")
+    recipe, window = model.recipe, model.network.window
+    training, validation, test = split(
+        galaxies, [one.row["object_id"] for one in galaxies], recipe.training.seed
+    )
+    notes = [
+        f"{len(training):,} galaxies were trained on and {len(validation):,} validated; "
+        f"{flagged:,} flagged fits were left out."
+    ]
+    if len(validation) < FEWEST_TO_TRUST:
+        notes.append(
+            f"There are too few labelled galaxies to trust these figures or to recalibrate: {len(galaxies):,}, "
+            f"where {round(FEWEST_TO_TRUST / _SHARES[1]):,} are needed. Label more, or use --inject."
+        )
+    source: SceneSource = LabelledScenes(targets.reader, training, recipe, window)
+    if model.network.has_scores:
+        few = len(training) < _MANY_LABELS and model.axes == original.axes
+        rehearsal = SimulatedScenes(recipe, TRAINING)
+        source = _Rehearsing(source, rehearsal, 3 * CHUNK if few else CHUNK // 8, few)
+    held_out = [
+        examples_from(model, readable(targets.reader, part, recipe, window))
+        for part in (validation, test, training[:_PRIOR_SAMPLE])
+    ]
+    steps = int(np.clip(_EPOCHS * len(training) // recipe.training.batch_size, 20, _STEPS))
+    record = {"labels": "given", "seen": sorted({one.row["object_id"] for one in training + validation})}
+    return _Material(source, held_out[0], held_out[1], held_out[2], steps, notes, record)
+
+
+@dataclass(frozen=True)
+class _Rehearsing:
+    """Mixes simulated scenes among the labelled ones, since only they keep the flags' outputs trained.
+
+    Where labels are few, their true values are kept too, so that the model does not forget all else.
+    """
+
+    labelled: SceneSource
+    simulated: SimulatedScenes
+    count: int
+    with_targets: bool
+
+    def __call__(self, chunk: int) -> Iterator[Scene]:
+        yield from self.labelled(chunk)
+        hidden = {axis.name: np.nan for axis in self.simulated.recipe.targets if not self.with_targets}
+        chunks = (self.simulated(4 * chunk + part) for part in range(4))
+        for scene in itertools.islice(itertools.chain.from_iterable(chunks), self.count):
+            yield replace(scene, truth=scene.truth | hidden)

@@ -1,0 +1,121 @@
+"""Writing simulated galaxies on a user's own images, with their truth."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+import pyarrow as pa
+
+from ..core.cutout import Cutout
+from ..core.errors import RequestError
+from ..core.randomness import stream
+from ..io.cutout_files import cutout_fields, write_cutout
+from ..io.folder_output import check_folder
+from ..io.options import PathName
+from ..io.targets import Source
+from ..io.writers import write_table
+from ..io.writers.rows import described, with_provenance
+from ..network.recipe import Recipe, RecipeName, load_recipe
+from ..simulation import injection
+from ..simulation.draws import Dice
+from ..simulation.scenes import TRUTH_NAMES
+from ..simulation.settings import Band
+from ..survey.catalog import Catalog
+from ..survey.jobs import ERROR, FLAGS, Row
+from ..survey.runner import Options, run
+from .sources import injected
+
+
+@dataclass(frozen=True)
+class InjectJob:
+    """Writes `per_image` cutouts for each row. Its result lists them."""
+
+    recipe: Recipe
+    folder: Path
+    per_image: int
+    seed: int
+    window, batch_size = injection.WINDOW, 16
+
+    @property
+    def bands(self) -> list[str]:
+        return [band.name for band in self.recipe.band]
+
+    @cached_property
+    def fields(self) -> list[pa.Field]:
+        """What there is to say about each cutout: its ID, its row of an input table, and its truth."""
+        truth = (described(name, pa.float64()) for name in TRUTH_NAMES)
+        return [pa.field("object_id", pa.string()), *cutout_fields(self.bands), *truth]
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        about = {"method": "inject", "recipe": self.recipe.model_dump(mode="json"), "seed": self.seed}
+        return with_provenance(
+            pa.schema([pa.field("injected", pa.list_(pa.struct(self.fields))), FLAGS]), about
+        )
+
+    def __call__(self, cutouts: Sequence[Cutout], rows: Sequence[Row]) -> pa.RecordBatch:
+        made = []
+        for cutout in cutouts:
+            dice = Dice(int(stream(self.seed, cutout.stem, "inject").integers(2**63)))
+            names = [f"{cutout.stem}-{number}" for number in range(self.per_image)]
+            scenes = zip(names, injected(dice, self.recipe, cutout), strict=False)
+            made.append(
+                [
+                    {
+                        "object_id": name,
+                        **write_cutout(replace(one.cutout, stem=name), self.folder, self.bands),
+                        **one.truth,
+                    }
+                    for name, one in scenes
+                ]
+            )
+        return pa.record_batch([made, [""] * len(made)], self.schema)
+
+
+def inject(
+    source: Source,
+    output: PathName,
+    *,
+    recipe: RecipeName | None = None,
+    per_image: int = 1,
+    seed: int = 0,
+    **options: Unpack[Options],
+) -> Catalog:
+    """Add simulated galaxies to real images, with those images' own PSFs.
+
+    Each cutout is a stamp from near a row's position, with one new galaxy at its middle.
+
+    Args:
+        source: The images, as for `predict`. They need a PSF and a zero point.
+        output: A folder for the cutouts, their input table ``catalog.csv``, and ``truth.csv``.
+        recipe: Gives the population; by default that of the bundled model.
+        per_image: How many cutouts to make from each row.
+        seed: Keys the galaxies.
+        options: How to read the input and run the job.
+
+    Returns:
+        The input's rows, with the reason for any that could not be used.
+    """
+    loaded, folder, bands = (
+        load_recipe(recipe or "default"),
+        Path(output).absolute(),
+        options.get("bands") or (),
+    )
+    if per_image < 1:
+        raise RequestError(f"--per-image must be at least 1, but is {per_image}.")
+    if max(len(bands), 1) != len(loaded.band):
+        if len(loaded.band) > 1:
+            raise RequestError(f"The recipe has {len(loaded.band)} bands. Give a --band for each.")
+        loaded = loaded.model_copy(update={"band": tuple(Band(name=name) for name in bands)})
+    check_folder(folder, options.get("overwrite", False))
+    job = InjectJob(loaded, folder, per_image, seed)
+    rows = run(job, source, None, **options).read()
+    made = pa.Table.from_struct_array(rows["injected"].combine_chunks().flatten())
+    if len(made):
+        write_table(made.drop_columns(list(TRUTH_NAMES)), folder / "catalog.csv", overwrite=True)
+        write_table(made.select(["object_id", *TRUTH_NAMES]), folder / "truth.csv", overwrite=True)
+    counts = np.where(np.array(rows[ERROR.name].to_pylist()) == "", per_image, 0)
+    return Catalog(rows.set_column(rows.schema.get_field_index("injected"), "injected", pa.array(counts)))

@@ -1,0 +1,122 @@
+"""Matching the rows of an input with their labels."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..analysis.columns import open_table
+from ..analysis.matching import match_ids
+from ..analysis.selection import Selection, select_all
+from ..core.errors import RequestError
+from ..core.quantities import FLUX, MAG, Quantity
+from ..io.settings import Row
+from ..io.targets import Targets
+from .galfit import is_galfit_output, read_galfit
+
+Labels = Any
+"""A table or its file's name, GALFIT output files, or a folder of them."""
+
+_HARMLESS_FLAGS = {"", "no_zeropoint"}
+_PIXELS = {"re_pixels": "re_arcsec", "re_major_pixels": "re_major_arcsec"}
+
+
+class Labelled(NamedTuple):
+    """An input row, and its known values by name."""
+
+    row: Row
+    values: dict[str, float]
+
+    def truth(self, pixel_scale: float, zeropoint: float | None) -> dict[str, float]:
+        """Return the values, with those that depend on the image's scale and zero point filled in."""
+        derived = {_PIXELS[name]: self.values[name] * pixel_scale for name in _PIXELS if name in self.values}
+        if MAG.name in self.values and zeropoint is not None:
+            derived[FLUX.name] = 10 ** (0.4 * (zeropoint - self.values[MAG.name]))
+        return derived | self.values
+
+
+def match_labels(
+    targets: Targets, labels: Labels | None, axes: Sequence[Quantity], columns: Mapping[str, str] | None
+) -> tuple[list[Labelled], int]:
+    """Return the rows that have a label for any of `axes`, and how many were left out for a flag.
+
+    Without `labels`, they are taken from the input's own columns.
+    """
+    rows = pa.Table.from_batches(targets.batches(8192))
+    inputs, paths = select_all(rows, "the input"), _galfit_files(labels)
+    if paths:
+        table = _by_file_name(select_all(read_galfit(paths), "the GALFIT output"), inputs)
+    else:
+        renames = {"object_id": "object_id", **(columns or {})}
+        standard = {
+            name: own
+            for name, own in renames.items()
+            if name not in {axis.name for axis in axes} or name == own
+        }
+        table = open_table(rows if labels is None else labels, "the labels", standard)
+        table = table.with_columns(
+            {name: table.whole(own) for name, own in renames.items() if name not in standard}
+        )
+        table = table if labels is None else table.aligned(match_ids(inputs, table))
+
+    wanted = [axis.name for axis in axes]
+    sources = [
+        *wanted,
+        *([MAG.name] if FLUX.name in wanted else []),
+        *(p for p, name in _PIXELS.items() if name in wanted),
+    ]
+    values = {name: table[name] for name in sources if name in table}
+    if not values:
+        raise RequestError(
+            f"{table.name} has none of the columns {', '.join(wanted)}. "
+            "Give --labels, or name a column as in --label-column re_arcsec=NAME."
+        )
+    known = np.isfinite(list(values.values())).any(0)
+    flagged = np.zeros(len(table), bool)
+    if (
+        "flags" in table and "error" in table
+    ):  # as galpost writes them; other programs' flags mean other things
+        flagged = np.array(
+            [not set(text.split(",")) <= _HARMLESS_FLAGS for text in table.text("flags").to_pylist()]
+        )
+    kept = np.flatnonzero(known & ~flagged)
+    if not len(kept):
+        raise RequestError(
+            f"No row of the input has a usable label in {table.name}. Check that their IDs match."
+        )
+    return [
+        Labelled(
+            row, {name: float(column[index]) for name, column in values.items() if np.isfinite(column[index])}
+        )
+        for index, row in zip(kept, rows.take(kept).to_pylist(), strict=True)
+    ], int(flagged.sum())
+
+
+def _galfit_files(labels: Labels | None) -> list[Path]:
+    names = labels if isinstance(labels, list | tuple) else [labels]
+    if not all(isinstance(name, str | os.PathLike) for name in names):
+        return []
+    paths = [Path(name) for name in names]
+    files = [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
+    found = list(filter(is_galfit_output, files))
+    if not found and files != paths[:1]:
+        raise RequestError(f"There is no GALFIT output in {paths[0]}. Give one table, or GALFIT's files.")
+    return found
+
+
+def _by_file_name(fits: Selection, inputs: Selection) -> Selection:
+    """Match fits to rows by the name of the fitted image, which may be a row's file or its ID."""
+    places = {name: index for index, name in enumerate(fits.text("file_name").to_pylist())}
+    ids = inputs.text("object_id").to_pylist()
+    files = (
+        [Path(name).name for name in inputs.text("file_name").to_pylist()] if "file_name" in inputs else ids
+    )
+    shared = {name for name, count in zip(*np.unique(files, return_counts=True), strict=True) if count > 1}
+    found = [
+        places.get(f"{id_}.fits", -1 if file in shared else places.get(file, -1))
+        for id_, file in zip(ids, files, strict=True)
+    ]
+    return fits.aligned(np.array(found))

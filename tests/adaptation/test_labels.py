@@ -1,0 +1,121 @@
+import galsim
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import galpost
+from galpost import RequestError
+from galpost.adaptation.finetuning import split
+from galpost.adaptation.galfit import read_galfit
+from galpost.adaptation.labels import match_labels
+from galpost.adaptation.sources import turned
+from galpost.core.quantities import STRUCTURE, Quantity
+from galpost.io.targets import open_targets
+
+GALFIT = """
+A) images/b.fits[1]  # data
+H) 1 101 1 101
+J) 25.0
+ 0) expdisk
+ 1) 51 51 1 1
+ 3) 20.0 1
+ 4) 5.0 1
+ 9) 1.0 1
+10) 0 1
+ 0) sersic
+ 1) 51.2 50.9 1 1
+ 3) 21.0 1
+ 4) 3.0 1
+ 5) 4.0 0
+ 9) 1.0 1
+10) 10 1
+ 0) sersic   # a neighbour
+ 1) 80 20 1 1
+ 3) 15.0 1
+ 4) 3.0 1
+ 5) 1.0 0
+ 9) 0.5 1
+10) 10 1
+ 0) sky
+ 1) 0.1 1
+"""
+
+
+@pytest.fixture
+def targets():
+    images = np.random.default_rng(0).normal(size=(3, 20, 20))
+    return open_targets(galpost.Images(images, object_id=["a", "b", "c"]), {"pixel_scale": 0.5})
+
+
+def test_flagged_fits_are_left_out_and_magnitudes_become_fluxes(targets):
+    labels = {
+        "object_id": ["c", "b", "a"],
+        "mag": [20.0, 21.0, None],
+        "flags": ["", "poor_fit", ""],
+        "error": [""] * 3,
+    }
+    (galaxy,), flagged = match_labels(targets, labels, STRUCTURE, None)
+    assert (galaxy.row["object_id"], flagged) == ("c", 1)
+    assert galaxy.truth(0.5, 25.0)["flux"] == pytest.approx(100)
+
+
+def test_any_column_can_be_a_target(targets):
+    labels = {"object_id": ["a", "b"], "own": [1.5, 2.5]}
+    found, _ = match_labels(targets, labels, [Quantity("colour")], {"colour": "own"})
+    assert [galaxy.values for galaxy in found] == [{"colour": 1.5}, {"colour": 2.5}]
+    with pytest.raises(RequestError, match="--label-column"):
+        match_labels(targets, labels, STRUCTURE, None)
+
+
+def test_a_galfit_file_gives_the_central_galaxys_values(targets, tmp_path):
+    (tmp_path / "galfit.01").write_text(GALFIT)
+    (galaxy,), _ = match_labels(targets, tmp_path, STRUCTURE, None)
+    light = galsim.Exponential(scale_radius=5, flux=100) + galsim.DeVaucouleurs(
+        half_light_radius=3, flux=10**1.6
+    )
+    truth = galaxy.truth(0.5, None)
+    assert galaxy.row["object_id"] == "b"
+    assert (truth["flux"], truth["bt"]) == pytest.approx((light.flux, 10**1.6 / light.flux))
+    assert truth["re_arcsec"] == pytest.approx(0.5 * light.calculateHLR(scale=0.2, size=400), rel=0.01)
+
+
+def test_real_galfit_blocks_give_labels_unless_the_fit_failed(real_data):
+    failed, good = read_galfit((real_data / "galfit").glob("*.fits")).to_pylist()
+    assert np.isnan(failed["flux"])
+    assert (good["re_major_pixels"], good["axis_ratio"]) == pytest.approx((1.6784, 0.8247), rel=2e-3)
+    assert np.isnan(good["bt"])
+
+
+def test_the_split_keeps_each_galaxy_in_one_part():
+    ids = [str(number // 2) for number in range(400)]
+    parts = split(ids, ids, seed=1)
+    assert [len(part) for part in parts] == [300, 20, 80]
+    assert sum(len(set(part)) for part in parts) == 200
+
+
+@pytest.mark.parametrize("quarters", range(4))
+@pytest.mark.parametrize("flip", [False, True])
+def test_every_plane_turns_with_the_target(quarters, flip):
+    image = np.arange(35, dtype="f4").reshape(1, 5, 7)
+    cutout = galpost.Cutout(
+        image=image, mask=image > 9, sigma=image + 1, psfs=(image[0],), x=5, y=1, pixel_scale=1
+    )
+    result = turned(cutout, quarters, flip)
+    assert result.image[0, int(result.y), int(result.x)] == 12
+    for plane, expected in (
+        (result.mask, result.image > 9),
+        (result.sigma, result.image + 1),
+        (result.psfs, result.image),
+    ):
+        np.testing.assert_array_equal(plane, expected)
+
+
+def test_sample_is_even_over_magnitude_and_keeps_paths_working(tmp_path):
+    np.save(tmp_path / "a.npy", np.random.default_rng(0).normal(size=(20, 20)))
+    magnitudes = np.repeat([17.0, 19.0, 22.0], [3, 50, 500])
+    table = pa.table({"file_name": ["a.npy"] * 553, "mag": magnitudes, "pixel_scale": [0.2] * 553})
+    galpost.Catalog(table).write(tmp_path / "in.csv")
+    chosen = galpost.sample(tmp_path / "in.csv", tmp_path / "elsewhere" / "out.csv", count=43, bins=[18, 20])
+    assert np.unique(chosen["mag"], return_counts=True)[1].tolist() == [3, 20, 20]
+    moved = open_targets(tmp_path / "elsewhere" / "out.csv", {})
+    assert moved.reader.read(next(moved.rows()), 32).image.shape == (1, 20, 20)
