@@ -152,7 +152,7 @@ def test_command_writes_page_numbers_and_pairs(tmp_path):
         str(tmp_path / "m.csv"),
     ]
     assert isinstance(CliRunner().invoke(app, command).exception, RequestError)
-    assert "35 galaxies match within 2 arcsec" in CliRunner().invoke(app, [*command, "--radius", "2"]).output
+    assert "Matched 35 within 2 arcsec" in CliRunner().invoke(app, [*command, "--radius", "2"]).output
     assert json.loads(page.with_suffix(".json").read_text())["sersic_relation"]["spearman"] == 1
     assert galpost.read_catalog(tmp_path / "m.csv")["separation_arcsec"] == pytest.approx(1.8)
     assert page.read_text().count("<img ") == 2

@@ -145,9 +145,12 @@ def test_truth_is_matched_on_the_sky_and_mapped():
 def test_side_by_side_report_with_its_files(tmp_path):
     (honest, truth), narrow = toy(450), toy(450, widen=0.5)[0].select(["object_id", "mag", "mag_std"])
     page = tmp_path / "report.html"
-    report = galpost.evaluate([honest, narrow], page, truth=truth, names=["net", "fit"])
+    report = galpost.evaluate(
+        [honest, narrow], page, truth=truth, names=["net", "fit"], quantities=["bt", "mag"]
+    )
     stored = json.loads(page.with_suffix(".json").read_text())
     assert stored == report.numbers
+    assert list(stored["results"]["net"]["scores"]) == ["bt", "mag"]
     assert [part["findings"]["mag"] for part in stored["results"].values()] == [
         ["calibrated"],
         ["too narrow"],
@@ -173,6 +176,7 @@ def test_quality_report_of_a_catalogue_with_gaps(tmp_path):
         ({"names": ["a", "b"]}, "--name"),
         ({"truth": {"object_id": ["a"], "other": [1]}}, "no true value"),
         ({"truth": {"bt": [0.5]}}, "both need object_id, or ra and dec"),
+        ({"quantities": ["size"]}, "no quantity 'size'"),
         ({"truth": "absent.csv"}, "absent.csv"),
         ({"result_columns": {"size": "bt"}}, "Cannot map"),
         ({"result_columns": {"mag": "absent"}}, "no column 'absent'"),
@@ -182,3 +186,11 @@ def test_quality_report_of_a_catalogue_with_gaps(tmp_path):
 def test_bad_requests(options, message):
     with pytest.raises(RequestError, match=message):
         galpost.evaluate({"object_id": ["a"], "bt": [0.5]}, **options)
+
+
+def test_the_verdict_says_when_one_quantity_is_missing():
+    result, truth = toy(300)
+    assert (
+        "mag is missing for 300"
+        in numbers(with_column(result, "mag", np.full(300, np.nan)), truth)["verdict"]
+    )

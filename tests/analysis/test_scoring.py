@@ -75,3 +75,8 @@ def test_agrees_with_the_independent_scorer(samples, real_data, tmp_path):
     for name, numbers in json.loads(subprocess.check_output(command)).items():
         del numbers["std"]  # infinite there if any row is missing
         assert {key: ours[name][key] for key in numbers} == pytest.approx(numbers)
+
+
+def test_numbers_written_as_text_and_values_just_out_of_range_count():
+    scores = score(RESULT | {"bt": ["1.1", " 0.6", "", "-99"]}, TRUTH)["bt"]
+    assert (scores["missing"], scores["bias"]) == (2, pytest.approx(0.5))

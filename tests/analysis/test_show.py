@@ -117,6 +117,7 @@ def test_the_gallery_puts_the_worst_galaxy_first_and_survives_lost_images(field)
     )
     (field / "in.csv").unlink()
     assert "--images" in galpost.evaluate("out.parquet", truth=truth).sections[-1].text
+    assert "--images" in galpost.show("out.parquet").get_suptitle()
 
 
 def test_a_fit_shows_a_model_that_leaves_only_noise(field):

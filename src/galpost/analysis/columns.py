@@ -153,7 +153,7 @@ def _without_placeholders(rows: Selection) -> Selection:
         elif quantity.transform == "log":
             impossible = (values <= 0) | np.isinf(values)
         else:
-            impossible = np.abs(values - 0.5) > 0.5 + 1e-6
+            impossible = np.abs(values - 0.5) >= 1.5  # other programs may stray a little beyond 0 and 1
         if impossible.any():
             columns[quantity.name] = np.where(impossible, np.nan, values)
             notes.append(f"{impossible.sum():,} impossible {quantity.name} of {rows.name} count as missing.")

@@ -1,7 +1,7 @@
 """Comparing two catalogues of the same galaxies, of which neither need be the truth."""
 
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ def compare(
     second: TableLike,
     output: PathName | None = None,
     *,
+    quantities: Sequence[str] | None = None,
     match: Method | None = None,
     radius_arcsec: float = RADIUS_ARCSEC,
     columns: ColumnMap | None = None,
@@ -44,6 +45,7 @@ def compare(
         first: A file's name, a `Catalog`, a dict of arrays, or a table of PyArrow, pandas or Astropy.
         second: The same. Offsets are first minus second.
         output: The page to write, with the numbers beside it as JSON; or a ``.json`` for the numbers alone.
+        quantities: Those of the first table to report on; by default all.
         match: ``sky`` or ``id``. By default ``sky`` if both tables have positions.
         radius_arcsec: The furthest apart that a pair on the sky may be.
         columns: For each of galpost's names, the second table's column, or one number for all rows.
@@ -66,6 +68,7 @@ def compare(
         first_columns=first_columns,
         band=band,
     )
+    pairs = replace(pairs, first=pairs.first.limited_to(quantities))
     paths = [pairs.first.name, pairs.second.name]
     names = short if len(set(short := [Path(path).name for path in paths])) == 2 else paths
     agreements, related = pairs.agreements(), index_and_ratio(pairs)
@@ -85,8 +88,8 @@ def compare(
     if pairs.method == "sky":
         how = f"within {radius_arcsec:g} arcsec (median separation {numbers['median_separation_arcsec']:.2g})"
     text = (
-        f"{len(pairs.first):,} galaxies match {how}, of {len(pairs.first.source):,} in {names[0]} and "
-        f"{len(pairs.second.source):,} in {names[1]}."
+        f"Matched {len(pairs.first):,} {how}, of {len(pairs.first.source):,} galaxies in {names[0]} "
+        f"and {len(pairs.second.source):,} in {names[1]}."
     )
     report = Report(
         " against ".join(names),

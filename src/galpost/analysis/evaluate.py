@@ -28,6 +28,7 @@ def evaluate(
     *,
     truth: TableLike | None = None,
     names: Sequence[str] | None = None,
+    quantities: Sequence[str] | None = None,
     truth_columns: ColumnMap | None = None,
     result_columns: ColumnMap | None = None,
     match: Method | None = None,
@@ -47,6 +48,7 @@ def evaluate(
         output: The page to write, with the numbers beside it as JSON; or a ``.json`` for the numbers alone.
         truth: A table of true values. Without one, the report describes distributions, flags and examples.
         names: What to call the results.
+        quantities: Those to report on; by default all. Three make figures as wide as a journal's page.
         truth_columns: For each of galpost's names, the truth's column.
         result_columns: The same for the results.
         match: ``id`` or ``sky``. By default ``id`` if both tables have ``object_id``.
@@ -63,7 +65,9 @@ def evaluate(
     tables = [
         open_table(t, name, result_columns) for t, name in zip(listed, _names(listed, None), strict=True)
     ]
-    truths = None if truth is None else open_table(truth, "the truth", truth_columns)
+    truths = None if truth is None else open_table(truth, "the truth", truth_columns).limited_to(quantities)
+    if truths is None:
+        tables = [table.limited_to(quantities) for table in tables]
     trials = [
         _trial(name, table, truths, match, radius_arcsec, measured_only)
         for name, table in zip(_names(listed, names), tables, strict=True)

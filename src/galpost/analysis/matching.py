@@ -12,6 +12,7 @@ from .selection import Selection
 Method = Literal["id", "sky"]
 RADIUS_ARCSEC = 1.0
 _CANDIDATES = 8  # partners tried for each row, which bounds the work where many rows share a position
+_ROWS_AT_ONCE = 500_000
 _NEEDS: dict[Method, tuple[str, ...]] = {"id": ("object_id",), "sky": ("ra", "dec")}
 
 
@@ -65,7 +66,7 @@ def match_sky(rows: Selection, others: Selection, radius_arcsec: float) -> np.nd
     """Return the position in `others` of each row's partner, or -1. The closest pairs are made first."""
     if not 0 < radius_arcsec <= 3600:
         raise RequestError(f"The matching radius is {radius_arcsec} arcsec. Give one above 0, up to 3600.")
-    if len(rows) < len(others):
+    if len(rows) > len(others):  # a tree is quicker to build than to search
         reverse = match_sky(others, rows, radius_arcsec)
         found = np.full(len(rows), -1)
         found[reverse[reverse >= 0]] = np.flatnonzero(reverse >= 0)
@@ -73,14 +74,19 @@ def match_sky(rows: Selection, others: Selection, radius_arcsec: float) -> np.nd
     from scipy.spatial import KDTree
 
     (own, points), (theirs, targets) = _unit_vectors(rows), _unit_vectors(others)
-    tree = KDTree(targets, balanced_tree=False, compact_nodes=False)
+    tree = KDTree(targets, leafsize=48, balanced_tree=False, compact_nodes=False)
     chord = 2 * np.sin(np.radians(radius_arcsec / 3600) / 2)
-    near = np.isfinite(tree.query(points, distance_upper_bound=chord)[0])
-    distances, partners = tree.query(points[near], _CANDIDATES, distance_upper_bound=chord)
-    row, rank = np.nonzero(np.isfinite(distances))
-    order = np.argsort(distances[row, rank], kind="stable")
-    found, taken = np.full(len(rows), -1), np.zeros(len(others), bool)
-    _pair_in_order(own[near][row[order]], theirs[partners[row, rank][order]], found, taken)
+    pairs = []
+    for start in range(0, len(points), _ROWS_AT_ONCE):
+        distances, partners = tree.query(
+            points[start : start + _ROWS_AT_ONCE], _CANDIDATES, distance_upper_bound=chord
+        )
+        near = np.nonzero(np.isfinite(distances))
+        pairs.append((distances[near], own[start + near[0]], theirs[partners[near]]))
+    distance, row, other = map(np.concatenate, zip(*pairs, strict=True))
+    order = np.argsort(distance, kind="stable")
+    found = np.full(len(rows), -1)
+    _pair_in_order(row[order], other[order], found, np.zeros(len(others), bool))
     return found
 
 

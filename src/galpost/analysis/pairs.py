@@ -68,12 +68,14 @@ class Agreement:
                 for side, end in zip(("lo", "hi"), ends, strict=True):
                     reach = difference(self.quantity, end[rows], self.first[rows])
                     if len(reach := reach[np.isfinite(reach)]):
-                        log = self.quantity.transform == "log"
-                        numbers[side + key] = float(
-                            middle * np.exp(reach.mean()) if log else middle + reach.mean()
-                        )
+                        numbers[side + key] = self._moved(float(middle), float(reach.mean()))
             bins.append(numbers)
         return bins
+
+    def _moved(self, value: float, offset: float) -> float:
+        if self.quantity.transform == "log":
+            return value * float(np.exp(offset))
+        return value + offset if self.quantity.transform == "linear" else min(max(value + offset, 0), 1)
 
     @cached_property
     def numbers(self) -> dict[str, float]:

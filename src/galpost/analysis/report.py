@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 import jinja2
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -22,7 +24,6 @@ from ..io.options import PathName
 from .style import check_figure_path, save, styled
 
 FORMAT_VERSION = 1
-_PAGE_DPI = 130
 
 Tone = Literal["good", "bad", "neutral"]
 
@@ -180,7 +181,10 @@ def _finite(value: Any) -> Any:
 
 @styled
 def _embedded(figure: Figure) -> dict[str, Any]:
-    drawn, packed = io.BytesIO(), io.BytesIO()
-    figure.savefig(drawn, format="png", dpi=_PAGE_DPI, pil_kwargs={"compress_level": 0})
-    Image.open(drawn).convert("RGB").save(packed, "webp", lossless=True, method=1, quality=20)
+    canvas, packed = FigureCanvasAgg(figure), io.BytesIO()
+    canvas.draw()  # savefig would draw it twice
+    figure.set_layout_engine("none")  # so that saving it later need not lay it out again
+    Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(
+        packed, "webp", lossless=True, method=1, quality=20
+    )
     return {"data": base64.b64encode(packed.getvalue()).decode(), "width": round(100 * figure.get_figwidth())}

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from ..core.quantities import LEVELS, MAG
+from .columns import open_table
 from .matching import match_rows
 from .outcomes import Outcome, outcomes
-from .selection import Selection, TableLike, select_all
+from .selection import Selection, TableLike
 
 Scores = dict[str, dict[str, float]]
 
@@ -31,7 +32,7 @@ def score(result: TableLike, truth: TableLike) -> Scores:
           Ranks among fewer than 741 samples cannot test 99.73%.
         - ``worst68``: the ``cover68`` furthest from nominal among thirds of the sample in measured magnitude.
     """
-    results, truths = select_all(result, "the result"), select_all(truth, "the truth")
+    results, truths = open_table(result, "the result"), open_table(truth, "the truth")
     results = results.aligned(match_rows(truths, results, "id"))
     return scores_of(outcomes(results, truths), results)
 
@@ -78,8 +79,14 @@ def percent(hits: np.ndarray) -> float:
 
 
 def sampling_error(share: float, count: int) -> float:
-    """Return the binomial standard deviation, in percentage points, of a share among `count` rows."""
-    return 100 * math.sqrt(share * (1 - share) / count) if count else math.nan
+    """Return half the width, in points, of Wilson's one-sigma interval for a share among `count` rows."""
+    return 100 * math.sqrt(share * (1 - share) * count + 0.25) / (count + 1) if count else math.nan
+
+
+def equal_groups(values: np.ndarray, most: int = 8, fewest_each: int = 100) -> list[np.ndarray]:
+    """Return the positions of the finite values in groups of nearly equal size, from lowest to highest."""
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    return np.array_split(order, max(min(most, len(order) // fewest_each), 1)) if len(order) else []
 
 
 def _coverage(outcome: Outcome, by_brightness: np.ndarray | None) -> dict[str, float]:

@@ -46,6 +46,8 @@ def statement(trial: Trial) -> Statement:
         )
     elif CALIBRATED in by_name:
         text = f"the uncertainties hold for {', '.join(by_name[CALIBRATED])}."
+    elif not measured:
+        text = "nothing was measured."
     elif INCONCLUSIVE in by_name:
         text = "no fault shows, but these galaxies are too few to confirm the uncertainties."
     else:
@@ -54,7 +56,11 @@ def statement(trial: Trial) -> Statement:
         text += (
             f" {rows - measured:,} of {rows:,} galaxies have no result, and count as misses in the tables."
         )
-    passed = CALIBRATED in by_name and rows - measured <= _NOTABLE_MISSING * rows
+    gaps = {name: scores["missing"] for name, scores in trial.scores.items()}
+    text += "".join(
+        f" {name} is missing for {count:,}." for name, count in gaps.items() if count > rows - measured
+    )
+    passed = CALIBRATED in by_name and max(gaps.values()) <= _NOTABLE_MISSING * rows
     return Statement(f"{trial.name}: {text}", "bad" if faults else "good" if passed else "neutral", details)
 
 
@@ -62,10 +68,10 @@ def _typical_error(trial: Trial, name: str) -> str:
     error = trial.scores[name]["err68"]
     if not np.isfinite(error):
         return "over 32% are missing"
-    logarithmic = trial.outcomes[name].quantity.transform == "log"
-    return "68% of errors are within " + (
-        f"{number(100 * np.expm1(error))}%" if logarithmic else number(error, ".2g")
-    )
+    size = number(error, ".2g")
+    if trial.outcomes[name].quantity.transform == "log":
+        size = f"{100 * error:.2g}%" if error < 0.15 else f"a factor of {number(np.exp(error))}"
+    return f"68% of errors are within {size}"
 
 
 def table_of(

@@ -1,7 +1,7 @@
 """One way to read any table of measurements, whether galpost wrote it or not."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -52,9 +52,11 @@ class Selection:
 
     def __getitem__(self, column: str) -> np.ndarray:
         """Return a column as floats, with NaN for what is missing."""
-        whole = self.whole(column)
+        values = self.whole(column).take(self._positions)
+        if pa.types.is_string(values.type):
+            values = pc.replace_substring_regex(self.text(column), "^$", "nan")
         try:
-            values = whole.take(self._positions).cast(pa.float64(), safe=False)
+            values = values.cast(pa.float64(), safe=False)
         except pa.ArrowException as error:
             raise RequestError(
                 f"Column {column!r} of {self.name} must hold numbers, with missing ones left empty: {error}"
@@ -88,6 +90,13 @@ class Selection:
         """Return the table with these columns, which span the whole source, added or replaced. None hides."""
         arrays = {name: None if c is None else pa.table({name: c})[0] for name, c in columns.items()}
         return replace(self, loaded=self.loaded | arrays, notes=(*self.notes, *notes))
+
+    def limited_to(self, names: Collection[str] | None) -> "Selection":
+        """Return the table with only these of its quantities, or with all if none are named."""
+        known = [quantity.name for quantity in self.quantities]
+        if absent := [name for name in names or () if name not in known]:
+            raise RequestError(f"{self.name} has no quantity {absent[0]!r}. Choose from {', '.join(known)}.")
+        return self.with_columns({name: None for name in known if names and name not in names})
 
     @cached_property
     def provenance(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A picture of one galaxy and what was measured for it."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
@@ -90,7 +91,10 @@ def _portrait(
         figsize=(side * (posterior is not None) + _picture_width(cutout, row), side + 0.5),
         layout="constrained",
     )
-    figure.suptitle("\n".join(_heading(name, row, galaxy, summarise=posterior is None)))
+    lines = _heading(name, row, galaxy, summarise=posterior is None)
+    if cutout is None and recorded_source(galaxy) is not None:
+        lines.append("The image was not found: give the input with --images.")
+    figure.suptitle("\n".join(lines), size="medium" if posterior is None else "large")
     widths = [width for width in (_picture_width(cutout, row), side * (posterior is not None)) if width]
     parts = figure.subfigures(1, len(widths), width_ratios=widths, squeeze=False)[0]
     if cutout:
@@ -119,8 +123,6 @@ def _cutout(
     options: InputOptions,
     needed: bool,
 ) -> Cutout | None:
-    if images is None and recorded_source(galaxy) is None and not needed:
-        return None
     window = _WINDOW
     if _is_fit(row):
         from ..fitting.detection import WINDOW
@@ -131,6 +133,8 @@ def _cutout(
         if isinstance(cutout, RowError):
             raise cutout
     except (RequestError, RowError) as error:
+        if images is None and not needed:
+            return None
         reason = str(error).rstrip(".")
         raise RequestError(
             f"Cannot read the image of {name!r}: {reason}. Give the input that was measured with --images."
@@ -154,7 +158,7 @@ def _heading(name: str, row: Mapping[str, Any], galaxy: Selection, summarise: bo
     flags = [flag for flag in (row.get("flags") or "").split(",") if flag]
     lines = ["   ".join(plain(part) for part in (name, row.get("morphology")) if part)]
     if flags:
-        lines.append("Flags: " + ", ".join(map(plain, flags)))
+        lines += textwrap.wrap("Flags: " + ", ".join(map(plain, flags)), 45)
     if summarise:
         values = {
             q.name: [_value(row, q.name + end) for end in ("", "_lo68", "_hi68")] for q in galaxy.quantities

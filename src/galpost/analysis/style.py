@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 from matplotlib.rcsetup import cycler
 
 from ..core.errors import RequestError
@@ -22,13 +23,15 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
 GUIDE: dict[str, Any] = {"color": "0.15", "linestyle": "--", "linewidth": 0.8}
 """For a line that marks the ideal."""
-FIGURE_SUFFIXES = (".png", ".pdf")
+HALO = [withStroke(linewidth=2.4, foreground="white")]
+"""Path effects that keep a line or text legible on an image."""
 
 _SETTINGS: dict[Any, Any] = {
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.linewidth": 0.7,
     "axes.titlesize": "medium",
     "axes.formatter.useoffset": False,
+    "figure.dpi": 130,
     "font.size": 9,
     "image.origin": "lower",
     "image.interpolation": "nearest",
@@ -99,7 +102,7 @@ def add_legend(figure: Figure, names: Sequence[str]) -> None:
 
 def check_figure_path(path: PathName, overwrite: bool) -> None:
     """Refuse, before any work is done, a name that `save` cannot write."""
-    if Path(path).suffix.lower() not in FIGURE_SUFFIXES:
+    if Path(path).suffix.lower() not in (".png", ".pdf"):
         raise RequestError(f"Cannot write a figure as {path}. End the name with .png or .pdf.")
     check_destination(Path(path), overwrite)
 

@@ -10,10 +10,9 @@ import pyarrow.compute as pc
 
 from ..core import morphology
 from ..core.quantities import BT, FLUX, LEVELS, MAG, RE, RE_MAJOR, Quantity
-from .figures.marks import equal_groups
 from .joint import JointTest, joint_test
 from .outcomes import Outcome, difference, read_intervals
-from .scoring import Scores, err68, percent, sampling_error, scores_of
+from .scoring import Scores, equal_groups, err68, percent, sampling_error, scores_of
 from .selection import Selection
 from .verdict import Finding, diagnose, diagnose_joint
 
@@ -161,7 +160,7 @@ class Trial:
 
     def _bins(self, name: str) -> list[dict[str, Any]]:
         values, bins = self.result[name], []
-        for group in equal_groups(values, 8, 150):
+        for group in equal_groups(values):
             rows = np.zeros(len(values), bool)
             rows[group] = True
             low, middle, high = values[group[[0, len(group) // 2, -1]]].tolist()

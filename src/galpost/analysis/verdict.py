@@ -13,7 +13,7 @@ from ..core.quantities import LEVELS
 from .joint import JointTest
 from .outcomes import Outcome
 from .ranks import END_WIDTH
-from .scoring import percent, sampling_error
+from .scoring import equal_groups, percent, sampling_error
 
 CALIBRATED, UNTESTED, INCONCLUSIVE = "calibrated", "no uncertainties", "too few to tell"
 _STANDARD_ERRORS = 3
@@ -125,8 +125,8 @@ def _unevenness(
     if "68" not in hits:
         return
     for name, values in against.items():
-        thirds = np.array_split(hits["68"][np.argsort(values)[: np.isfinite(values).sum()]], 3)
-        for place, inside in zip(("lowest", "middle", "highest"), thirds, strict=True):
+        thirds = [hits["68"][rows] for rows in equal_groups(values, 3, 1)]
+        for place, inside in zip(("lowest", "middle", "highest"), thirds, strict=False):
             departure = _departure(inside, LEVELS["68"], _SUBSET_POINTS)
             if departure < 0 or (departure > 0 and not may_exceed):
                 yield Finding(

@@ -50,6 +50,9 @@ def report_options(
             help="Page to write (.html), with the numbers beside it; or .json for those alone.",
         ),
     ] = None,
+    quantities: Annotated[
+        list[str] | None, Option("--quantity", help="One to report on. Can be repeated. Default: all.")
+    ] = None,
     figures: Annotated[Path | None, Option(metavar="DIR", help="Folder for a file of each figure.")] = None,
     figure_format: Annotated[Literal["pdf", "png"], Option(help="The format of those files.")] = "pdf",
     overwrite: Overwrite = False,

@@ -14,7 +14,7 @@ LABELS = DISK, INTERMEDIATE, BULGE, UNCONSTRAINED = (
     "bulge-dominated",
     "unconstrained",
 )
-_CONFIDENT = 0.8
+_CONFIDENT = 0.85  # from benchmarks/labels.py: over 90% are then right even among faint galaxies
 _NARROW, _WIDE = 0.1, 0.2  # standard deviations of B/T; knowing nothing gives 0.29 or more
 _GRID = (np.arange(20) + 0.5) / 20
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.patheffects import withStroke
 
 from ...core.quantities import LEVELS, Quantity
 from ..outcomes import difference, read_intervals
-from ..style import COLOURS, GUIDE, add_legend, colour, label, panels, plain, styled
+from ..scoring import equal_groups
+from ..style import COLOURS, GUIDE, HALO, add_legend, colour, label, panels, plain, styled
 from ..trial import Trial, drawn_quantities
-from .marks import add_count_bar, density, edges, equal_groups, is_log, set_axis, span
+from .marks import add_count_bar, density, edges, is_log, set_axis, span
 
 _CENTRAL = [50 - 50 * LEVELS["68"], 50, 50 + 50 * LEVELS["68"]]
 
@@ -25,7 +25,7 @@ def measured_against_true(trials: Sequence[Trial]) -> Figure:
             if (outcome := trial.outcomes.get(quantity.name)) is None:
                 axes.set_axis_off()
                 continue
-            limits = span(outcome.true, is_log(quantity))
+            limits = span(np.concatenate([outcome.true, outcome.found]), is_log(quantity))
             set_axis(axes, "x", limits, is_log(quantity))
             set_axis(axes, "y", limits, is_log(quantity))
             density(axes, outcome.true, outcome.found)
@@ -124,7 +124,8 @@ def _by_parameter(trial: Trial, shown: Mapping[Quantity, np.ndarray], signed: bo
         set_axis(row[0], "y", (-reach if signed else 0, reach))
         name = label(quantity.name).removesuffix(" (arcsec)")
         row[0].set_ylabel(
-            ("Error in\n" if signed else "Uncertainty in\n") + ("ln " * is_log(quantity) + name)
+            ("Error in\n" if signed else "Uncertainty in\n")
+            + ("ln " * is_log(quantity) + name.replace("Semi", "semi"))
         )
     for column, parameter in zip(grid.T, against, strict=True):
         x = trial.result[parameter.name]
@@ -138,9 +139,8 @@ def _by_parameter(trial: Trial, shown: Mapping[Quantity, np.ndarray], signed: bo
             if len(kept) > 1:
                 levels = np.array([np.percentile(y[rows], _CENTRAL) for rows in kept]).T
                 for level, width in zip(levels, (0.8, 1.5, 0.8), strict=True):
-                    halo = [withStroke(linewidth=width + 1.2, foreground="white")]
                     middles = [x[rows[len(rows) // 2]] for rows in kept]
-                    axes.plot(middles, level, color=COLOURS[1], linewidth=width, path_effects=halo)
+                    axes.plot(middles, level, color=COLOURS[1], linewidth=width, path_effects=HALO)
             if signed:
                 axes.axhline(0, **GUIDE)
     add_count_bar(figure)

@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 
 from ...core.morphology import BULGE_LIMIT, DISK_LIMIT
 from ...core.quantities import LEVELS
-from ..scoring import percent, sampling_error
+from ..scoring import equal_groups, percent, sampling_error
 from ..style import COLOURS, GUIDE, add_legend, colour, label, panels, plain, styled
 from ..trial import Trial, drawn_quantities
-from .marks import edges, equal_groups, is_log, set_axis, span
+from .marks import edges, is_log, set_axis, span
 
 _MARKERS = dict(zip(LEVELS, "os^", strict=True))
 
@@ -53,7 +53,7 @@ def coverage_by_parameter(trials: Sequence[Trial]) -> Figure:
             if parameter.name not in trial.result:
                 continue
             values = trial.result[parameter.name]
-            groups = list(equal_groups(values, 8, 150))
+            groups = equal_groups(values)
             for axes, quantity in zip(row, shown, strict=True):
                 if (outcome := trial.outcomes.get(quantity.name)) is None:
                     continue

@@ -1,6 +1,5 @@
 """The ways of drawing many galaxies that several figures share."""
 
-from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
@@ -92,10 +91,3 @@ def add_count_bar(figure: Figure) -> None:
         bar = figure.colorbar(meshes[0], ax=figure.axes, label="Galaxies a cell", aspect=18 * rows, pad=0.01)
         bar.ax.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
         bar.minorticks_off()
-
-
-def equal_groups(values: np.ndarray, most: int, fewest_each: int) -> Iterator[np.ndarray]:
-    """Yield the positions of the finite values in groups of nearly equal size, from lowest to highest."""
-    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-    if len(order):
-        yield from np.array_split(order, max(min(most, len(order) // fewest_each), 1))

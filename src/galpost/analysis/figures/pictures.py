@@ -10,7 +10,7 @@ from matplotlib.colors import AsinhNorm, Normalize
 from matplotlib.figure import Figure
 
 from ...core.cutout import Cutout, window_slices
-from ..style import COLOURS, panels, styled
+from ..style import COLOURS, HALO, panels, styled
 
 _GREYS = colormaps["gray_r"].with_extremes(bad="#cfe3f2")
 _SIGNED = colormaps["RdBu_r"].with_extremes(bad="0.8")
@@ -77,6 +77,7 @@ def add_scale_bar(axes: Axes, width_arcsec: float) -> None:
         color=COLOURS[1],
         size=8,
         va="bottom",
+        path_effects=HALO,
         transform=axes.transAxes,
     )
 
