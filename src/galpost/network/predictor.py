@@ -30,7 +30,7 @@ _SCORE_COLUMNS = (
     Column("neighbour_share", "Expected share of neighbours in the light within two observed radii"),
     Column("p_blended", "Probability that neighbours give over a tenth of that light"),
     Column("p_irregular", "Probability of a merger or a disturbed disk"),
-    Column("p_point_like", "Probability of a radius below a fifth of the PSF's width"),
+    Column("p_point_like", "Probability of a radius below 0.3 of the PSF's width"),
     Column("p_no_source", "Probability that nothing detectable is at the position"),
 )
 

@@ -69,8 +69,8 @@ def draw_features(dice: Dice, disk: Component, disturbed: bool) -> Features:
         modes.append((1, dice.uniform(0, 0.3), dice.uniform(-3, 3), dice.angle(), 10.0))
     if dice.chance(0.25):
         modes.append((2, dice.uniform(0.2, 0.9), 0.0, dice.angle(), dice.uniform(0.4, 1.0)))
-    if dice.chance(0.25):
-        modes.append((0, dice.uniform(0, 0.25), dice.uniform(2, 6), dice.angle(), 10.0))
+    if dice.chance(0.4):
+        modes.append((0, dice.uniform(0, 0.35), dice.uniform(1.5, 6), dice.angle(), 10.0))
     growth = sersic.curve_for(sersic.tables().growth, disk.n)
 
     count = dice.randint(2, 5) if disturbed else dice.randint(3, 30)

@@ -113,7 +113,8 @@ def draw_galaxy(dice: Dice, population: Population, observing: Observing, larges
 
 def _draw_smooth(dice: Dice, population: Population, observing: Observing) -> Galaxy:
     kind = dice.random()
-    bt = 0.0 if kind < population.pure_disk else 1.0 if kind >= 1 - population.pure_bulge else dice.random()
+    mixed = dice.random() ** population.bt_power
+    bt = 0.0 if kind < population.pure_disk else 1.0 if kind >= 1 - population.pure_bulge else mixed
     disk_ratio, bulge_ratio = (
         dice.uniform(*population.disk_axis_ratio),
         dice.uniform(*population.bulge_axis_ratio),

@@ -24,7 +24,7 @@ from .sky import Exposure, Sky, draw_sky
 
 GALAXIES_PER_SKY = 64
 BLENDED_SHARE = 0.1
-POINT_LIKE_FWHM = 0.2
+POINT_LIKE_FWHM = 0.3
 DETECTION_SIGNAL_TO_NOISE = 4.0
 TRUTH_NAMES = (
     *(quantity.name for quantity in reported(STRUCTURE)),

@@ -44,8 +44,9 @@ class Population(Settings):
         magnitude: Range of total magnitudes, with counts that rise by `counts_slope` dex a magnitude.
         signal_to_noise: A log-uniform range that sets the brightness, in place of `magnitude`.
         faintest_signal_to_noise: Fainter galaxies are drawn again, as no catalogue would list them.
-        pure_disk: Share with ``bt`` of 0. The rest have both components and a uniform ``bt``.
+        pure_disk: Share with ``bt`` of 0. The rest have both components.
         pure_bulge: Share with ``bt`` of 1.
+        bt_power: Their ``bt`` is a uniform number raised to this power.
         twist_degrees: Largest angle between the bulge and the disk.
         spiral: Share of disks with arms, bars, rings and knots.
         disturbed: Share of disks that are lopsided and broken into large clumps.
@@ -60,6 +61,7 @@ class Population(Settings):
     radius: Annotated[UniformRadii | LogUniformRadii | MagnitudeRadii, Field(discriminator="law")]
     pure_disk: Share = 0.125
     pure_bulge: Share = 0.125
+    bt_power: Positive = 1.0
     disk_n: PositiveRange = (0.8, 1.2)
     bulge_n: PositiveRange = (3.5, 5.0)
     disk_axis_ratio: PositiveRange = (0.25, 1.0)
