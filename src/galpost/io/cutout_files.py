@@ -23,7 +23,7 @@ _BLOCK = 2880
 
 def cutout_fields(bands: Sequence[str] = ()) -> list[pa.Field]:
     """Return the columns of the rows that `write_cutout` gives. Only two or more `bands` are named."""
-    suffixes = _suffixes(bands)
+    suffixes = band_suffixes(bands)
     return [
         *(described(f"file_name{end}", pa.string(), description="The image") for end in suffixes),
         described("x", pa.float64(), "pix", "The target's column, from 0"),
@@ -49,7 +49,7 @@ def write_cutout(
     """
     row: dict[str, Any] = {"x": cutout.x, "y": cutout.y, "pixel_scale": cutout.pixel_scale}
     cards = _calibration(cutout)
-    for band, end in zip(range(len(cutout.image)), _suffixes(bands), strict=True):
+    for band, end in zip(range(len(cutout.image)), band_suffixes(bands), strict=True):
         planes, width = {"IMAGE": cutout.image[band]}, None
         if cutout.sigma is not None:
             planes["SIGMA"] = cutout.sigma[band]
@@ -96,7 +96,8 @@ def write_small_file(path: Path, contents: bytes) -> None:
         raise
 
 
-def _suffixes(bands: Sequence[str]) -> list[str]:
+def band_suffixes(bands: Sequence[str]) -> list[str]:
+    """Return what follows the name of a column for each band."""
     return [f"_{band.lower()}" for band in bands] if len(bands) > 1 else [""]
 
 

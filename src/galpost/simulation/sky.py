@@ -2,16 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 from scipy import fft
 
 from ..core import psfs
-from ..core.errors import RequestError
 from .draws import Dice
 from .galaxies import Observing
+from .given import given_psfs, given_skies
 from .neighbours import Crowd, draw_crowd
 from .render import Psf
 from .seeing import draw_seeing, perturbed, with_model_noise
@@ -96,8 +94,7 @@ def _expose(
 def _draw_psfs(dice: Dice, instrument: Instrument, conditions: Conditions) -> tuple[np.ndarray, np.ndarray]:
     """Return the true PSF and the stated one."""
     if instrument.psf_files:
-        given = dice.choice(_read_all(instrument.psf_files))
-        return (given / given.sum(),) * 2
+        return (dice.choice(given_psfs(instrument)),) * 2
     seeing = draw_seeing(dice, dice.log_uniform(*instrument.psf_fwhm_arcsec) / instrument.pixel_scale)
     model = seeing.image()
     stated = with_model_noise(dice, model)
@@ -109,9 +106,9 @@ def _draw_noise(
 ) -> tuple[np.ndarray, float]:
     """Return a field of deviates with unit variance, and the noise that scales it."""
     if instrument.sky_files:
-        pixels = dice.choice(_read_all(instrument.sky_files))
-        pixels = pixels[np.isfinite(pixels)]
-        return dice.arrays.choice((pixels - pixels.mean()) / pixels.std(), (side, side)), float(pixels.std())
+        pixels = dice.choice(given_skies(instrument)).astype(float)
+        standard = ((pixels - pixels.mean()) / pixels.std()).astype(np.float32)
+        return dice.arrays.choice(standard, (side, side)), float(pixels.std())
     deviates = dice.arrays.standard_normal((side, side), np.float32)
     if dice.chance(conditions.correlated_noise):
         # Resampling keeps long waves and damps those near the Nyquist limit, usually by a little.
@@ -134,14 +131,3 @@ def _ripples(dice: Dice, side: int) -> np.ndarray:
     amplitudes = dice.arrays.normal(size=(16, 16)) / np.hypot(frequency, frequency[:, None]) ** 1.5
     field = (basis @ amplitudes @ basis.T).astype(np.float32)
     return field / field.std()
-
-
-@cache
-def _read_all(pattern: Path) -> list[np.ndarray]:
-    import fitsio
-
-    root = Path(pattern.absolute().anchor)
-    paths = sorted(root.glob(str(pattern.absolute().relative_to(root))))
-    if not paths:
-        raise RequestError(f"No file matches {pattern}. Check the recipe's psf_files and sky_files.")
-    return [fitsio.read(path).astype(np.float32) for path in paths]

@@ -1,0 +1,58 @@
+"""GalSim as the renderer, which is the paper's choice. It takes about a hundred times as long as our own."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import RequestError
+from .galaxies import Galaxy
+from .render import Component, Psf
+from .settings import Simulation
+
+_LARGEST_INDEX = 6.2
+
+
+def check_galsim(simulation: Simulation) -> None:
+    """Refuse a simulation that GalSim cannot draw here."""
+    try:
+        import galsim  # noqa: F401
+    except ImportError:
+        raise RequestError("This renderer needs GalSim. Install galpost[galsim].") from None
+    if any(max(kind.disk_n + kind.bulge_n) > _LARGEST_INDEX for kind in simulation.population):
+        raise RequestError(
+            f"GalSim draws Sérsic indices only up to {_LARGEST_INDEX}. "
+            "Lower the recipe's disk_n and bulge_n, or leave --renderer out."
+        )
+
+
+def galsim_image(galaxy: Galaxy, psf: Psf, shape: tuple[int, int]) -> np.ndarray:
+    """A `Renderer`. Arms and knots, for which GalSim has no profile, are added by our own."""
+    import galsim
+
+    height, width = shape
+    profiles = [_profile(part, psf, shape) for part in (galaxy.disk, galaxy.bulge) if part.flux]
+    seeing = galsim.InterpolatedImage(
+        galsim.Image(psf.image.astype(float), scale=1), x_interpolant="lanczos7"
+    )
+    offset = (galaxy.disk.x - (width - 1) / 2, galaxy.disk.y - (height - 1) / 2)
+    # The PSF includes the pixel response.
+    drawn = galsim.Convolve(galsim.Add(profiles), seeing).drawImage(
+        nx=width, ny=height, scale=1, method="no_pixel", offset=offset
+    )
+    if galaxy.features:
+        return drawn.array + galaxy.image(psf, shape) - replace(galaxy, features=None).image(psf, shape)
+    return np.asarray(drawn.array)
+
+
+def _profile(part: Component, psf: Psf, shape: tuple[int, int]) -> Any:
+    import galsim
+
+    # A shear keeps the area, so GalSim's radius is the circularised one.
+    squeeze = math.sqrt(part.axis_ratio)
+    reach = math.hypot(max(part.x, shape[1] - part.x), max(part.y, shape[0] - part.y)) + max(psf.image.shape)
+    # Wings far beyond the stamp would make the transform take gigabytes.
+    cut = {"trunc": reach / squeeze, "flux_untruncated": True} if part.radius * part.n**2 > 2 * reach else {}
+    profile = galsim.Sersic(part.n, half_light_radius=part.radius * squeeze, flux=part.flux, **cut)
+    return profile.shear(q=part.axis_ratio, beta=part.angle * galsim.radians)

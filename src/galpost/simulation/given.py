@@ -1,0 +1,80 @@
+"""The user's own PSFs and blank sky, read as any input is."""
+
+import glob
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from ..core.cutout import window_slices
+from ..core.errors import RequestError, RowError
+from ..io.folders import folder_files
+from ..io.frames import Frame
+from ..io.layouts import Layout
+from ..io.planes import open_planes
+from ..io.psfs import read_psf, stated_oversampling
+from ..io.reader import FileReader
+from .settings import Instrument
+
+Contents = TypeVar("Contents")
+
+_SKY_SIDE = 256  # of the part that is kept of each file, since there may be thousands
+_FEWEST_SKY_PIXELS = 25
+_SCALE_TOLERANCE = 0.03
+
+
+@lru_cache(maxsize=16)
+def given_psfs(instrument: Instrument) -> list[np.ndarray]:
+    """Return the PSFs of `psf_files`, centred, normalised and at the instrument's sampling."""
+    return _read_all(instrument.psf_files, lambda path: _psf(path, instrument))
+
+
+@lru_cache(maxsize=16)
+def given_skies(instrument: Instrument) -> list[np.ndarray]:
+    """Return the usable pixels of each of `sky_files`, in the instrument's units."""
+    return _read_all(instrument.sky_files, lambda path: _sky(path, instrument))
+
+
+def _read_all(pattern: Path | None, read: Callable[[str], Contents]) -> list[Contents]:
+    if pattern is None:
+        return []
+    if pattern.is_dir():
+        paths = [str(pattern / name) for name in folder_files(pattern)]
+    else:
+        paths = [str(pattern)] if pattern.exists() else sorted(glob.glob(str(pattern)))  # noqa: PTH207
+    if not paths:
+        raise RequestError(f"No file matches {pattern}. Give a FITS file, a folder, or a pattern with *.")
+    try:
+        return [read(path) for path in paths]
+    except RowError as error:
+        raise RequestError(f"{error} Mend it, or leave it out of {pattern}.") from error
+
+
+def _psf(path: str, instrument: Instrument) -> np.ndarray:
+    layer = Layout(open_planes(path), path).find("psf", None, None)
+    oversampling = stated_oversampling(layer)
+    if oversampling is None:
+        _check_scale(Frame(layer), instrument)
+    return read_psf(layer, oversampling or 1)
+
+
+def _sky(path: str, instrument: Instrument) -> np.ndarray:
+    frame = FileReader([""], {}).frame({"file_name": path})
+    _check_scale(frame, instrument)
+    height, width = frame.shape
+    image, mask, _ = frame.section(*window_slices(frame.shape, width / 2, height / 2, _SKY_SIDE))
+    pixels = image[~mask]
+    if len(pixels) < _FEWEST_SKY_PIXELS or not np.ptp(pixels):
+        raise RowError(f"{path} has too few usable, varying pixels to stand for the sky.")
+    zeropoint, _ = frame.zeropoint(instrument.pixel_scale) or (instrument.zeropoint, "")
+    return pixels * np.float32(10 ** (0.4 * (instrument.zeropoint - zeropoint)))
+
+
+def _check_scale(frame: Frame, instrument: Instrument) -> None:
+    if frame.pixel_scale and abs(frame.pixel_scale[0] / instrument.pixel_scale - 1) > _SCALE_TOLERANCE:
+        raise RequestError(
+            f"{frame.image.name} has {frame.pixel_scale[0]:.4g} arcseconds a pixel, and the recipe's "
+            f"instrument {instrument.pixel_scale:.4g}. Set its pixel_scale in a recipe of your own."
+        )
