@@ -1,5 +1,6 @@
 """The pixels around one galaxy, with all that is needed to interpret them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -56,3 +57,21 @@ def window_slices(shape: tuple[int, ...], x: float, y: float, size: int) -> tupl
         slice(max(bottom, 0), min(bottom + size, shape[-2])),
         slice(max(left, 0), min(left + size, shape[-1])),
     )
+
+
+def centred_slices(
+    shape: tuple[int, ...], x: float, y: float, size: int
+) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
+    """Return the rows and columns of an image in the square whose middle is nearest a position.
+
+    The second pair says where they lie in that square. About the image's middle, this is a centre crop.
+    """
+    starts = (math.ceil(y - size / 2), math.ceil(x - size / 2))
+    rows, columns = (
+        slice(max(start, 0), min(start + size, length))
+        for start, length in zip(starts, shape[-2:], strict=True)
+    )
+    down, across = (
+        slice(s.start - start, s.stop - start) for s, start in zip((rows, columns), starts, strict=True)
+    )
+    return (rows, columns), (down, across)

@@ -37,6 +37,7 @@ class Network(nn.Module, ABC):
     batch_size: int
     """How many galaxies to predict at once."""
     has_scores: bool
+    uses_psf = True
     target_shift: Tensor
     target_scale: Tensor
 
@@ -45,6 +46,11 @@ class Network(nn.Module, ABC):
         self.dropout = dropout
         self.register_buffer("target_shift", torch.zeros(axes))
         self.register_buffer("target_scale", torch.ones(axes))
+
+    @property
+    def field(self) -> int:
+        """The side, in pixels, of the square that its spatial transformer crops."""
+        return self.window
 
     @abstractmethod
     def prepare(self, cutout: Cutout) -> Inputs:
@@ -57,6 +63,10 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def posterior(self, planes: Tensor, features: Tensor) -> Output:
         """Return the posterior with the model's own uncertainty, which is the spread under dropout."""
+
+    def crop(self, planes: Tensor, features: Tensor) -> Tensor:
+        """Return `Output.crop` alone."""
+        return self(planes, features).crop
 
     def standardise(self, features: Tensor, targets: Tensor) -> None:
         """Set the scaling from a sample of the training set, before the first step."""

@@ -1,12 +1,12 @@
 """A trained network with all that is needed to use it, and the file that holds them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from importlib import resources
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors
@@ -20,14 +20,17 @@ from ..core.quantities import Quantity, log_units
 from ..io.atomic import atomic_path
 from .base import Network, Output
 from .inputs import Inputs
+from .likelihood import Mixture
 from .multiscale import Multiscale
 from .recipe import Recipe, validated
+from .vgg import Vgg
 from .widening import Widening
 
 FORMAT_VERSION = 1
 LARGEST_FILE_BYTES = 2 << 30
 BUNDLED = Path(str(resources.files("galpost") / "models" / "default.safetensors"))
 ModelName = str | PathLike[str] | None
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -52,7 +55,10 @@ class Model:
     def untrained(cls, recipe: Recipe) -> "Model":
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(recipe.training.seed)
-            return cls(recipe, _build(recipe).eval())
+            network = build_network(recipe)
+        if isinstance(network, Vgg) and network.settings.imagenet_weights:
+            network.start_from(network.settings.imagenet_weights)
+        return cls(recipe, network.eval())
 
     @property
     def axes(self) -> tuple[Quantity, ...]:
@@ -67,18 +73,27 @@ class Model:
         return log_units(self.axes, *np.array([(one.length_unit, one.flux_unit) for one in inputs]).T)
 
     def infer(self, planes: Tensor, features: Tensor) -> Output:
-        """Run the network. Every pass has one size, so rounding does not depend on a galaxy's batch."""
+        """Run the network."""
+        outputs = self._in_batches(self.network.posterior, planes, features)
+        columns = [[*one.mixture, one.crop, *([] if one.scores is None else [one.scores])] for one in outputs]
+        parts = [torch.cat(column)[: len(planes)].cpu() for column in zip(*columns, strict=True)]
+        return Output(Mixture(*parts[:3]), parts[3], parts[4] if len(parts) > 4 else None)
+
+    def crops(self, planes: Tensor, features: Tensor) -> Tensor:
+        """Return the sides, in pixels, that the spatial transformer chooses."""
+        return torch.cat(self._in_batches(self.network.crop, planes, features))[: len(planes)].cpu()
+
+    def _in_batches(
+        self, run: Callable[[Tensor, Tensor], Result], planes: Tensor, features: Tensor
+    ) -> list[Result]:
+        """Every batch is filled to one size, so rounding does not depend on a galaxy's company."""
         size, outputs = self.network.batch_size, []
         with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             for first in range(0, len(planes), size):
                 rows = torch.arange(first, first + size).clamp(max=len(planes) - 1)
                 batch = (part[rows].to(self.device, torch.float32) for part in (planes, features))
-                output = self.network.posterior(*batch)
-                outputs.append(
-                    [*output.mixture, output.crop, *([] if output.scores is None else [output.scores])]
-                )
-        parts = [torch.cat(column)[: len(planes)].cpu() for column in zip(*outputs, strict=True)]
-        return Output(output.mixture._make(parts[:3]), parts[3], parts[4] if len(parts) > 4 else None)
+                outputs.append(run(*batch))
+        return outputs
 
     def posteriors(self, output: Output, units: np.ndarray, zeropoints: np.ndarray) -> Mixtures:
         """Return posteriors in physical units, before any widening."""
@@ -126,7 +141,7 @@ def load_model(name: ModelName = None, device: str = "cpu") -> Model:
             tensors = {key: file.get_tensor(key).float() for key in file.keys()}  # noqa: SIM118 (not a dict)
         recipe = validated(about["recipe"], f"The model {path}")
         with torch.device("meta"):
-            network = _build(recipe)
+            network = build_network(recipe)
         network.load_state_dict(tensors, assign=True)
         widening = Widening.model_validate(about["widening"])
         if any(len(row) != len(recipe.targets) for row in widening.factors):
@@ -156,5 +171,7 @@ def resolve_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def _build(recipe: Recipe) -> Network:
+def build_network(recipe: Recipe) -> Network:
+    if recipe.network.architecture == "vgg":
+        return Vgg(recipe.network, len(recipe.targets), len(recipe.band), recipe.instrument)
     return Multiscale(recipe.network, len(recipe.targets), len(recipe.band))

@@ -14,7 +14,7 @@ from ..core.errors import RequestError
 from ..core.estimator import Column, Measurements
 from .base import SCORES
 from .flags import raise_flags
-from .inputs import Readings
+from .inputs import Inputs, Readings
 from .model import BUNDLED, Model, ModelName, load_model, resolve_device
 
 _COLUMNS = (
@@ -46,6 +46,7 @@ class Predictor:
         self.axes, self.components = loaded.axes, loaded.network.components
         self.bands = tuple(band.name for band in loaded.recipe.band)
         self.window, self.batch_size = loaded.network.window, 4 * loaded.network.batch_size
+        self.field = loaded.network.field
         self.columns = _COLUMNS + (_SCORE_COLUMNS if loaded.network.has_scores else ())
 
     @property
@@ -57,8 +58,12 @@ class Predictor:
         name = "bundled" if self._path == BUNDLED else self._path.name
         return {"method": "predict", "model": name, "model_sha256": self._digest}
 
-    def measure(self, cutouts: Sequence[Cutout]) -> Measurements:
-        model = self.model
+    def crops(self, cutouts: Sequence[Cutout]) -> np.ndarray:
+        """Return the sides, in pixels, that the spatial transformer chooses."""
+        return self.model.crops(*self._prepared(cutouts)[1:]).numpy()
+
+    def _prepared(self, cutouts: Sequence[Cutout]) -> tuple[list[Inputs], torch.Tensor, torch.Tensor]:
+        network = self.model.network
         if any(len(cutout.image) != len(self.bands) for cutout in cutouts):
             advice = (
                 " ".join(f"--band {name}" for name in self.bands) if len(self.bands) > 1 else "one --band"
@@ -66,12 +71,16 @@ class Predictor:
             raise RequestError(
                 f"The model takes {len(self.bands)} band(s), but got another number. Give {advice}."
             )
-        inputs = [model.network.prepare(cutout) for cutout in cutouts]
+        inputs = [network.prepare(cutout) for cutout in cutouts]
         planes, features = (
             np.stack([one.planes for one in inputs]),
             np.stack([one.features for one in inputs]),
         )
-        output = model.infer(torch.from_numpy(planes), torch.from_numpy(features))
+        return inputs, torch.from_numpy(planes), torch.from_numpy(features)
+
+    def measure(self, cutouts: Sequence[Cutout]) -> Measurements:
+        model, (inputs, planes, features) = self.model, self._prepared(cutouts)
+        output = model.infer(planes, features)
         zeropoints = np.array([cutout.zeropoint for cutout in cutouts], float)
         readings = dict(zip(Readings._fields, np.array([one.readings for one in inputs]).T, strict=True))
         widening = model.widening.at(readings["signal_to_noise"])
@@ -87,9 +96,10 @@ class Predictor:
             *(np.array([cutout.pixel_scale for cutout in cutouts]), *scores.values()),
         )
         extras = {column.name: value for column, value in zip(self.columns, values, strict=True)}
-        return Measurements(
-            posteriors, raise_flags(cutouts, readings, posteriors, scores, model.recipe.limits), extras
-        )
+        flags = raise_flags(cutouts, readings, posteriors, scores, model.recipe.limits)
+        if not model.network.uses_psf:
+            del flags["no_psf"]
+        return Measurements(posteriors, flags, extras)
 
 
 def _digest(path: Path) -> str:

@@ -4,7 +4,7 @@ import tomllib
 from importlib import resources
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
@@ -13,6 +13,7 @@ from ..core.quantities import MAG, STRUCTURE, Quantity
 from ..core.settings import NonNegative, Positive, Range, Settings, Share
 from ..simulation.settings import Simulation
 from .multiscale import MultiscaleSettings
+from .vgg import VggSettings
 
 RecipeName = str | PathLike[str]
 _SHIPPED = Path(str(resources.files("galpost") / "recipes"))
@@ -25,8 +26,8 @@ class Training(Settings):
         repeats: How many scenes, with other noise and neighbours, are made of each galaxy.
         reuse: How many times, on average, each scene is trained on.
         pool: The most scenes that are kept for reuse. Each takes 18 kB a band on the training device.
-        optimiser: ``adamw`` and ``muon`` warm up and then decay their rate to zero; ``sgd`` keeps it constant.
-            Muon learns more from each step, but its steps only pay with large batches.
+        optimiser: ``adamw`` and ``muon`` warm up and then decay their rate to zero; ``sgd`` keeps it
+            constant. Muon learns more from each step, but its steps only pay with large batches.
         validation: The number of galaxies for the validation curve, and again for the calibration.
         checks: How many times the run is validated and saved.
     """
@@ -58,9 +59,16 @@ class Recipe(Simulation):
     """A simulation, and the targets, network and training of a model."""
 
     targets: tuple[Quantity, ...] = Field(STRUCTURE, min_length=1, max_length=16)
-    network: MultiscaleSettings = MultiscaleSettings()
+    network: Annotated[MultiscaleSettings | VggSettings, Field(discriminator="architecture")] = (
+        MultiscaleSettings()
+    )
     training: Training = Training()
     limits: Limits = Limits()
+
+    @field_validator("network", mode="wrap")
+    @classmethod
+    def _default_architecture(cls, network: Any, validate: Any) -> Any:
+        return validate({"architecture": "multiscale", **network} if isinstance(network, dict) else network)
 
     @field_validator("targets", mode="before")
     @classmethod
@@ -119,9 +127,17 @@ def recipe_values(name: RecipeName, folder: Path = Path(), children: tuple[Path,
     for instrument in instruments if isinstance(instruments, list) else ():
         for key in {"psf_files", "sky_files"} & set(instrument):
             instrument[key] = str(path.parent / str(instrument[key]))
+    network = values.get("network")
+    if isinstance(network, dict) and "imagenet_weights" in network:
+        network["imagenet_weights"] = str(path.parent / str(network["imagenet_weights"]))
     if "extends" not in values:
         return values
     merged = recipe_values(str(values.pop("extends")), path.parent, (*children, path))
+    inherited = merged.get("network")
+    if isinstance(network, dict) and isinstance(inherited, dict):
+        architecture = inherited.get("architecture", "multiscale")
+        if network.get("architecture", architecture) != architecture:
+            del merged["network"]
     for key, value in values.items():
         both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merged[key] | value if both_tables else value
