@@ -3,6 +3,7 @@ from .adaptation.finetuning import finetune as finetune
 from .adaptation.injecting import inject as inject
 from .adaptation.sampling import sample as sample
 from .analysis.compare import compare as compare
+from .analysis.crop_gallery import crop_galleries as crop_galleries
 from .analysis.evaluate import evaluate as evaluate
 from .analysis.reweighting import prior as prior
 from .analysis.reweighting import reweight as reweight

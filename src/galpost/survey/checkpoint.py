@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from ..core.errors import RequestError
 from ..io.atomic import atomic_path
+from ..io.options import PathName
 
 _FORMAT_VERSION = 1
 _RECORD, _LOCK = "run.json", "lock"
@@ -56,7 +57,7 @@ def open_checkpoint(output: Path, identity: Mapping[str, Any], overwrite: bool) 
         identity: JSON values that fix the results, under names that a message can use.
         overwrite: Whether to discard the partitions of a run with another identity.
     """
-    folder = output.with_name(output.name + ".parts")
+    folder = _folder(output)
     record = json.loads(json.dumps({"format version": _FORMAT_VERSION, **identity}, default=str))
     if folder.exists() and not _is_ours(folder):
         raise RequestError(f"{folder} is in the way of this run's unfinished results. Move it elsewhere.")
@@ -77,6 +78,15 @@ def open_checkpoint(output: Path, identity: Mapping[str, Any], overwrite: bool) 
         lock.release()
         if worthless:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def is_unfinished(output: PathName | None) -> bool:
+    """Return whether an earlier run towards this output was cut short."""
+    return output is not None and _folder(Path(output)).exists()
+
+
+def _folder(output: Path) -> Path:
+    return output.with_name(output.name + ".parts")
 
 
 def _is_ours(folder: Path) -> bool:

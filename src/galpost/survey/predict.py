@@ -1,12 +1,17 @@
 """Measuring galaxies with the network."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Unpack
 
+from ..core.errors import RequestError
 from ..io.options import PathName
 from ..io.targets import Source
 from ..network.predictor import Predictor
 from .catalog import Catalog
+from .checkpoint import is_unfinished
+from .gampen_files import GampenJob, check_pdf_dir
+from .jobs import Job
 from .measure import MeasureJob
 from .routing import for_each_model
 from .runner import Options, run
@@ -21,6 +26,8 @@ def predict(
     samples: int = 0,
     seed: int = 0,
     device: str = "auto",
+    format: str = "galpost",
+    pdf_dir: PathName | None = None,
     **options: Unpack[Options],
 ) -> Catalog:
     """Measure every galaxy of an input with a trained network.
@@ -33,7 +40,19 @@ def predict(
         samples: Joint draws to store for each galaxy.
         seed: Keys the draws.
         device: ``cpu``, ``cuda``, or ``auto`` for CUDA where there is one.
+        format: ``gampen`` gives GaMPEN's summary columns in place of galpost's.
+        pdf_dir: A folder for GaMPEN's ``.npy`` file of densities for each galaxy.
         options: How to read the input and run the job.
     """
-    job = for_each_model(lambda one: MeasureJob(Predictor(one, device), samples, seed), model, model_column)
+    if format not in ("galpost", "gampen"):
+        raise RequestError(f"There is no format {format!r}. Choose galpost or gampen.")
+    folder = None if pdf_dir is None else Path(pdf_dir).absolute()
+
+    def job_for(one: PathName | None) -> Job:
+        job = MeasureJob(Predictor(one, device), samples, seed)
+        return GampenJob(job, format == "gampen", folder) if format == "gampen" or folder else job
+
+    job = for_each_model(job_for, model, model_column)
+    if folder:
+        check_pdf_dir(folder, options.get("overwrite", False) or is_unfinished(output))
     return Catalog(run(job, source, output, **options))

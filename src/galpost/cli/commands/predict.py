@@ -1,6 +1,7 @@
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
-from typer import Typer
+from typer import Option, Typer
 
 import galpost
 
@@ -20,7 +21,10 @@ def predict(
     samples: Samples = 0,
     seed: Seed = 0,
     device: Device = "auto",
+    format: Annotated[str, Option(help="galpost, or gampen for GaMPEN's summary columns.")] = "galpost",
+    pdf_dir: Annotated[Path | None, Option(help="Folder for GaMPEN's .npy densities of each galaxy.")] = None,
     **options: Any,
 ) -> None:
     """Measure galaxies with the neural network."""
-    report(galpost.predict(source, output, samples=samples, seed=seed, device=device, **options), output)
+    options |= {"samples": samples, "seed": seed, "device": device, "format": format, "pdf_dir": pdf_dir}
+    report(galpost.predict(source, output, **options), output)

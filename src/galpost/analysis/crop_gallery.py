@@ -1,0 +1,96 @@
+"""Pictures of what the spatial transformer keeps, after Figures 14 and 15 of Ghosh et al. (2023)."""
+
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from ..core.cutout import Cutout
+from ..core.errors import RequestError
+from ..io.options import InputOptions, PathName
+from ..io.tables import CARRIED_PREFIX
+from ..io.targets import Source
+from ..survey.catalog import Catalog
+from .cutouts import read_cutouts
+from .figures.pictures import draw_cutout
+from .selection import Selection
+from .style import colour, panels, plain, save, styled
+
+EXAMPLES, EXTREMES = "examples.png", "extremes.png"
+_COLUMNS = 6
+
+_Shown = tuple[Cutout, int, float]  # with the side of the network's field, and the retained fraction
+
+
+def crop_galleries(
+    crops: Catalog,
+    folder: PathName,
+    *,
+    images: Source | None = None,
+    overwrite: bool = False,
+    **options: Unpack[InputOptions],
+) -> None:
+    """Draw ``examples.png``, random galaxies above their crops, and ``extremes.png``, by `s`.
+
+    Args:
+        crops: What `crop` returned.
+        folder: Where to write.
+        images: The uncropped input; by default the one that `crops` records.
+        overwrite: Replace existing figures.
+        options: How to read it, where that differs from what is recorded.
+    """
+    table = Selection(crops.rows, np.arange(len(crops)), "The table of crops")
+    # Its x and y are the crops' own. Those in the uncropped images were set aside.
+    places = {axis: table.whole(name) if (name := CARRIED_PREFIX + axis) in table else None for axis in "xy"}
+    table = table.with_columns(places).take(np.isfinite(table["s"]))
+    order = np.lexsort((table["crop_pixels"], table["s"]))
+
+    def read(rows: np.ndarray) -> list[_Shown]:
+        some = table.take(rows)
+        fields = some["field_pixels"].astype(int).tolist()
+        cutouts = read_cutouts(some, max(fields, default=1), images, options)
+        shown = [one for one in zip(cutouts, fields, some["s"], strict=True) if isinstance(one[0], Cutout)]
+        if not shown:
+            raise RequestError("None of the cropped galaxies' images can be read. Give the input as images.")
+        return shown  # type: ignore[return-value]
+
+    examples = read(np.random.default_rng(0).permutation(order)[:_COLUMNS])
+    save(_examples(examples), Path(folder) / EXAMPLES, overwrite)
+    count = min(_COLUMNS, max(len(order) // 2, 1))
+    save(_extremes(read(order[:count]), read(order[::-1][:count])), Path(folder) / EXTREMES, overwrite)
+
+
+@styled
+def _examples(shown: list[_Shown]) -> Figure:
+    figure, grid = _grid(len(shown), ("Input", "Crop"))
+    for (above, below), (cutout, field, share) in zip(grid.T, shown, strict=True):
+        _draw_input(above, cutout, field, share)
+        draw_cutout(below, cutout, max(round(share * field), 2))
+    return figure
+
+
+@styled
+def _extremes(tightest: list[_Shown], widest: list[_Shown]) -> Figure:
+    figure, grid = _grid(max(len(tightest), len(widest)), ("Lowest $s$", "Highest $s$"))
+    for row, shown in zip(grid, (tightest, widest), strict=True):
+        for axes, one in zip(row, shown, strict=False):
+            _draw_input(axes, *one)
+    return figure
+
+
+def _grid(columns: int, labels: tuple[str, str]) -> tuple[Figure, np.ndarray]:
+    figure, grid = panels(2, columns, width=1.8, height=1.95)
+    for axes, text in zip(grid[:, 0], labels, strict=True):
+        axes.set_ylabel(text)
+    return figure, grid
+
+
+def _draw_input(axes: Axes, cutout: Cutout, field: int, share: float) -> None:
+    draw_cutout(axes, cutout, field)
+    side = share * field
+    corner = (cutout.origin[0] + cutout.x - side / 2, cutout.origin[1] + cutout.y - side / 2)
+    axes.add_artist(Rectangle(corner, side, side, fill=False, color=colour(0)))
+    axes.set_title(f"{plain(cutout.object_id)}\n$s$ = {share:.2f}", size=7)
