@@ -1,0 +1,60 @@
+"""The documents' own commands, run at a small size."""
+
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import galpost
+from galpost.cli import app
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def blocks(page, language):
+    return "".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_checkout(tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_demo_leaves_a_catalogue_and_a_picture(monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["demo.py", "demo"])
+    runpy.run_path("examples/demo.py")
+    assert galpost.score("demo/catalog.parquet", "demo/galaxies/truth.csv")["flux"]["err68"] < 0.03
+    assert Path("demo/posterior.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_new_survey_goes_from_images_to_a_checked_catalogue(monkeypatch):
+    monkeypatch.setattr("galpost.adaptation.finetuning._INJECTED_HELD_OUT", 128)
+    script = blocks("docs/tutorial-new-survey.md", "sh").replace("--steps 700", "--steps 3")
+    said = {}
+    for line in (
+        script.replace("--count 4000", "--count 48").replace("--count 3000", "--count 30").splitlines()
+    ):
+        result = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
+        assert result.exit_code == 0, line
+        said[line.split()[1]] = result.output
+    assert "too few labelled galaxies to trust" in said["finetune"]
+    assert re.search(r"[1-9]\d* galaxies used in fine-tuning", said["calibrate"])
+    assert galpost.score("injected.parquet", "injected/truth.csv")["flux"]["err68"] < 0.2
+    assert galpost.read_catalog("catalog.parquet").provenance["model"] == "injected.safetensors"
+    assert "<html" in Path("after.html").read_text()
+
+
+def test_reweighting_recovers_a_relation_unlike_the_priors():
+    found = {}
+    exec(blocks("docs/tutorial-population.md", "python").replace("count=3000", "count=400"), found)
+    assert abs(found["best"][1:] - [0.05, 0.12]).max() < 3 * found["errors"][1:].max() < 0.06
+    np.testing.assert_allclose(found["sample"].weights(found["population"](*found["best"])).sum(1), 1)
+    magnitudes = np.linspace(5, 35, 3001)
+    density = np.exp(found["prior"].log_density({"mag": magnitudes}))
+    np.testing.assert_allclose(density, found["prior"].density("mag", magnitudes), atol=1e-5)
