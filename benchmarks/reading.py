@@ -1,0 +1,131 @@
+"""Time the reader on cutouts, on a patch and on a long table, beside the libraries that it could use.
+
+python benchmarks/reading.py [--rows 8000000]
+"""
+
+import argparse
+import resource
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import fitsio
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+from astropy.io import fits
+
+from galpost.io.targets import open_targets
+
+WINDOW = 256
+MASK_PLANES = "BAD SAT INTRP CR EDGE DETECTED DETECTED_NEGATIVE SUSPECT NO_DATA BRIGHT_OBJECT UNMASKEDNAN"
+
+
+def write_image(path: Path, side: int, rng: np.random.Generator) -> None:
+    wcs = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": 150.0, "CRVAL2": 2.0}
+    wcs |= {
+        "CRPIX1": rng.uniform(-9e3, 9e3),
+        "CRPIX2": rng.uniform(-9e3, 9e3),
+        "CD1_1": -4.7e-5,
+        "CD2_2": 4.7e-5,
+    }
+    bits = {f"HIERARCH MP_{name}": bit for bit, name in enumerate(MASK_PLANES.split())}
+    planes = {
+        "IMAGE": rng.standard_normal((side, side), np.float32),
+        "MASK": np.where(rng.random((side, side), np.float32) < 0.001, np.int32(1), np.int32(32)),
+        "VARIANCE": np.ones((side, side), np.float32),
+    }
+    hdus = [fits.PrimaryHDU(header=fits.Header({"FLUXMAG0": 63095734448.0194}))]
+    for name, pixels in planes.items():
+        hdus.append(
+            fits.ImageHDU(pixels, fits.Header(wcs | {"EXTTYPE": name} | (bits if name == "MASK" else {})))
+        )
+    fits.HDUList(hdus).writeto(path)
+
+
+def milliseconds_each(work: Callable[[Any], object], items: Iterable[Any]) -> float:
+    items, start = list(items), time.process_time()
+    for item in items:
+        work(item)
+    return 1e3 * (time.process_time() - start) / len(items)
+
+
+def galpost_time(source: Any) -> float:
+    targets = open_targets(source, {})
+    return milliseconds_each(lambda row: targets.reader.read(row, WINDOW), targets.rows())
+
+
+def with_fitsio(path: Path) -> object:
+    with fitsio.FITS(path) as file:
+        return [file[i].read() for i in (1, 2, 3)], [file[i].read_header() for i in (0, 1, 2)]
+
+
+def with_astropy(path: Path) -> object:
+    with fits.open(path, memmap=False) as file:
+        return [file[i].data for i in (1, 2, 3)], file[0].header["FLUXMAG0"], file[2].header["MP_BAD"]
+
+
+def time_cutouts(folder: Path, rng: np.random.Generator) -> None:
+    paths = [folder / f"{index}.fits" for index in range(300)]
+    for path in paths:
+        write_image(path, 96, rng)
+    ours = galpost_time(paths)
+    print(f"96 px cutout with three planes, cleaned and calibrated: {ours:.2f} ms")
+    for name, read in (("fitsio", with_fitsio), ("astropy.io.fits", with_astropy)):
+        print(f"  {name}, planes and headers only: {milliseconds_each(read, paths) / ours:.1f} times as long")
+
+
+def time_patch(path: Path, rng: np.random.Generator) -> None:
+    write_image(path, 4200, rng)
+    x, y = rng.integers(WINDOW, 4200 - WINDOW, (2, 1000))
+    ours = galpost_time({"file_name": [path] * len(x), "x": x, "y": y})
+    with fitsio.FITS(path) as file:
+        theirs = milliseconds_each(
+            lambda at: [file[i][at[1] : at[1] + WINDOW, at[0] : at[0] + WINDOW] for i in (1, 2, 3)],
+            zip(x[:200].tolist(), y[:200].tolist(), strict=True),
+        )
+    print(
+        f"{WINDOW} px window of a 4200 px patch: {ours:.2f} ms; fitsio's sections: {theirs / ours:.1f} times as long"
+    )
+
+
+def time_tables(folder: Path, rows: int, rng: np.random.Generator) -> None:
+    schema = pa.schema(
+        {"object_id": pa.int64(), "file_name": pa.string(), "x": pa.float64(), "y": pa.float64()}
+    )
+    for name, writer in (
+        ("long.csv", pyarrow.csv.CSVWriter),
+        ("long.parquet", pyarrow.parquet.ParquetWriter),
+    ):
+        with writer(folder / name, schema) as file:
+            for start in range(0, rows, 250_000):
+                ids = 42305088563206490 + np.arange(start, min(start + 250_000, rows))
+                columns = [ids, pa.repeat("0.fits", len(ids)), *rng.uniform(0, 95, (2, len(ids)))]
+                file.write_table(pa.table(columns, schema=schema))
+        start_time = time.process_time()
+        targets = open_targets(folder / name, {})
+        _ = targets.fingerprint
+        opened = time.process_time()
+        streamed = sum(map(len, targets.batches(4096)))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(
+            f"{name}, {streamed:,} rows: opened and fingerprinted in {opened - start_time:.1f} s, "
+            f"streamed in {time.process_time() - opened:.1f} s; peak memory so far {peak:.0f} MB"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000, help="length of the long tables")
+    rows, rng = parser.parse_args().rows, np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as name:
+        time_cutouts(Path(name), rng)
+        time_tables(Path(name), rows, rng)
+        time_patch(Path(name) / "patch.fits", rng)
+
+
+if __name__ == "__main__":
+    main()
