@@ -19,7 +19,7 @@ _ROLE_NAMES = {
     "invvar": "INVVAR IVAR",
     "weight": "WHT WEIGHT WEIGHTS WGT",
     "mask": "MASK MSK DQ MASKBITS FLAG FLAGS FLG BPM",
-    "psf": "PSF",
+    "psf": "PSF PSFIMAGE",
     "unused": "CON CTX VAR_POISSON VAR_RNOISE VAR_FLAT AREA BKG BACKGROUND SKY SEG SEGMAP EXP NEXP",
 }
 _ROLES = {name: role for role, names in _ROLE_NAMES.items() for name in names.split()}
@@ -165,7 +165,9 @@ def _role(header: Header) -> str | None:
         return UNCERTAINTY_ROLES[kind]
     # Euclid and others put the chip's name first, as in "1-1.E.SCI".
     role = _ROLES.get(_label(header).rpartition(".")[2])
-    return "mask" if role is None and "MP_BAD" in header and header.get("BITPIX", 0) > 0 else role
+    if role is None and "MP_BAD" in header and header.get("ZBITPIX", header.get("BITPIX")) in (8, 16, 32, 64):
+        return "mask"
+    return role
 
 
 def _is_called(plane: Plane, hdu: str) -> bool:

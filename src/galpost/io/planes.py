@@ -116,14 +116,15 @@ def _fits_planes(contents: Contents, path: str) -> list[Plane]:
         if pixels is not None:
             _check_shape(pixels.shape)
             planes.append(Plane(pixels, f"{path}[{index}]", header, primary, index))
+        # A header that understates its data leaves pixels in the padding, or where the next header belongs.
+        padding = contents[start + size : start + size + min(-size % _BLOCK, 16)]
         start += -(-size // _BLOCK) * _BLOCK
         following = contents[start : start + 8]
-        if following == b"XTENSION":
-            continue
-        # A header that understates its data leaves pixels where the next header should be.
-        if following.strip(b"\0 \r\n"):
+        is_last = following != b"XTENSION"
+        if (padding + following * is_last).strip(b"\0 \r\n"):
             raise ValueError(f"HDU {index} is not the size that its header says")
-        return planes
+        if is_last:
+            return planes
     raise ValueError(f"it has over {MAX_HDUS} HDUs")
 
 
@@ -192,6 +193,9 @@ class _CompressedPixels:
         self.shape = _shape(header, "ZNAXIS")
         self._path, self._index = path, index
         self._hdu: Any = None
+        self._blank = number(header, "BLANK") if (number(header, "ZBITPIX") or 0) > 0 else None
+        if self._blank is not None:
+            self._blank = self._blank * (number(header, "BSCALE") or 1) + (number(header, "BZERO") or 0)
         sides = self.shape[::-1]
         tile = [_count(header, f"ZTILE{i + 1}", 1 if i else side) for i, side in enumerate(sides)]
         if not 0 < math.prod(tile) <= _MAX_TILE_PIXELS or header.get("NAXIS2") != math.prod(
@@ -229,6 +233,8 @@ class _CompressedPixels:
             values = self._hdu[(*(slice(i, i + 1) for i in layer), rows, columns)]
         except (OSError, ValueError, RuntimeError, TypeError, KeyError) as error:
             raise RowError(f"Cannot decompress {self._path}: {' '.join(str(error).split())}") from error
+        if self._blank is not None and (blank := np.isclose(values, self._blank, 1e-7, 0)).any():
+            values = np.where(blank, np.nan, values)
         return values.reshape(values.shape[-2:])
 
 

@@ -19,11 +19,12 @@ from .options import (
     option_name,
 )
 from .positions import degrees
+from .zeropoints import MAX_ZEROPOINT
 
 Row = Mapping[str, Any]
 Settings = dict[str, Any]
 
-_MAX_ZEROPOINT = 100
+_LARGEST_CUTOUT = 1024  # pixels: in a larger image, a blank position cannot mean the centre
 
 
 def checked_options(options: InputOptions) -> Settings:
@@ -97,6 +98,8 @@ def position(row: Row, frame: Frame) -> tuple[float, float]:
             "or measure the source at its centre with --column ra= --column dec=.",
             "bad_position",
         )
+    elif max(frame.shape) > _LARGEST_CUTOUT and ("ra" in row or "x" in row):
+        raise RowError(f"The row has no position in the large image {frame.image.name}.", "bad_position")
     else:
         return (width - 1) / 2, (height - 1) / 2
     if not (-0.5 <= x < width - 0.5 and -0.5 <= y < height - 0.5):
@@ -137,6 +140,6 @@ def _number(value: Any, name: str, label: str | None = None) -> float:
         raise RowError(f"{label or name} is {value!r}. Give a plain number, such as 1234.5.") from None
     if name in POSITIVE_NUMBERS and not 0 < number < math.inf:
         raise RowError(f"{label or name} is {number:g}. Give a positive number.")
-    if name == "zeropoint" and not abs(number) < _MAX_ZEROPOINT:
+    if name == "zeropoint" and not abs(number) < MAX_ZEROPOINT:
         raise RowError(f"{label or name} is {number:g}. Give the magnitude of a flux of 1, such as 27.")
     return number

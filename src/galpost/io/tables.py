@@ -21,6 +21,7 @@ from .text_tables import TextTable
 CARRIED_PREFIX = "input_"
 BLOCK_ROWS = 65_536
 
+_START_BYTES = 1 << 18  # enough for the header of any catalogue
 _STANDARD = re.compile(rf"object_id|{'|'.join(POSITIONS)}|({'|'.join((*FILES, *NUMBERS))})(_.+)?")
 _TEXT = re.compile(rf"object_id|({'|'.join(FILES)})(_.+)?")
 _ARCSECONDS = {"deg": 3600, "rad": 3600 * math.degrees(1), "hourangle": 54_000, "h": 54_000, "arcmin": 60}
@@ -117,21 +118,25 @@ def _open_file(path: Path, columns: Mapping[str, str]) -> tuple[pa.Schema, Block
     if path.exists() and not path.is_file():
         raise RequestError(f"{path} is not a file. Give a CSV, ECSV, FITS or Parquet table.")
     with pa.input_stream(path) as stream:
-        start = stream.read(16).removeprefix(b"\xef\xbb\xbf")
+        start = stream.read(_START_BYTES).removeprefix(b"\xef\xbb\xbf")
     if start.startswith(b"PAR1"):
         return _parquet(path)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise RequestError(f"{path} is a workbook or an archive. Save the table as CSV.")
-    for signature, name in _ASTROPY_FORMATS.items():
-        if start.startswith(signature):
-            return _in_memory(_read_with_astropy(path, name))
+    formats = [name for signature, name in _ASTROPY_FORMATS.items() if start.startswith(signature)]
+    if path.suffix in (".tbl", ".ipac") and start.startswith(b"|"):
+        formats.append("ascii.ipac")
+    if formats:
+        is_own = b"GALPOST =" in start or b"galpost:" in start
+        table = _read_own(path, formats[0]) if is_own else None
+        return _in_memory(_read_with_astropy(path, formats[0]) if table is None else table)
     own_names = {_plain(own): name for name, own in columns.items() if own}
-    table = TextTable(
+    text = TextTable(
         path,
         is_known=lambda name: _plain(name) in own_names or bool(_STANDARD.fullmatch(_plain(name))),
         is_text=lambda name: bool(_TEXT.fullmatch(own_names.get(_plain(name), _plain(name)))),
     )
-    return table.schema, table.batches
+    return text.schema, text.batches
 
 
 def _parquet(path: Path) -> tuple[pa.Schema, Blocks]:
@@ -147,6 +152,14 @@ def _parquet(path: Path) -> tuple[pa.Schema, Blocks]:
             yield [batch[name] for name in names]
 
     return schema, blocks
+
+
+def _read_own(path: Path, format_name: str) -> pa.Table | None:
+    """Read a catalogue with its writer's inverse, which undoes the escapes in its text."""
+    from .writers import fits, text
+
+    rows = fits.read(path) if format_name == "fits" else text.read_ecsv(path)
+    return None if rows is None else rows.read()
 
 
 def _read_with_astropy(path: Path, format_name: str) -> Any:

@@ -158,7 +158,7 @@ class _General:
                 self._wcs = WCS(Header(cards))
                 self._frame = wcs_to_celestial_frame(self._wcs)
         except (ValueError, TypeError, KeyError, AttributeError, MemoryError) as error:
-            raise RowError(f"The WCS of {name} is invalid: {' '.join(str(error).split())}") from error
+            raise RowError(f"The WCS of {name} is invalid: {' '.join(str(error).split())[-200:]}") from error
 
     def to_pixel(self, ra: float, dec: float) -> tuple[float, float]:
         from astropy.coordinates import SkyCoord
@@ -166,7 +166,7 @@ class _General:
 
         try:
             with warnings.catch_warnings(action="ignore"):
-                x, y = SkyCoord(ra, dec, unit="deg").to_pixel(self._wcs)
+                x, y = self._wcs.world_to_pixel(SkyCoord(ra, dec, unit="deg"))
         except NoConvergence:
             return math.nan, math.nan
         return float(x), float(y)

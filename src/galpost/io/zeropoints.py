@@ -2,10 +2,13 @@
 
 import math
 import re
+from typing import TypeGuard
 
 from .headers import Header, number
 from .options import OptionNeededError
 from .planes import Plane
+
+MAX_ZEROPOINT = 90  # in size: pipelines write 99 or -999 where they have none
 
 _CARDS = ("MAGZERO", "MAGZP", "PHOTZP", "ZPAB")
 # Pipelines differ on whether these are for the pixel values or for counts a second.
@@ -31,12 +34,16 @@ def read_zeropoint(plane: Plane, pixel_scale: float) -> tuple[float, str] | None
             stated["FLUXMAG0"] = 2.5 * math.log10(flux)
         if "BUNIT" in header:
             stated["BUNIT"] = _from_unit(str(header["BUNIT"]), pixel_scale)
-        if found := [(value, keyword) for keyword, value in stated.items() if value is not None]:
+        if found := [(value, keyword) for keyword, value in stated.items() if _is_plausible(value)]:
             if max(found)[0] - min(found)[0] > _AGREEMENT:
                 values = ", ".join(f"{value:.3f} by {keyword}" for value, keyword in found)
                 raise OptionNeededError(f"{plane.name} has the zero points {values}. Give --zeropoint.")
             return found[0]
     return _from_conventions({**plane.primary, **plane.header}, pixel_scale)
+
+
+def _is_plausible(zeropoint: float | None) -> TypeGuard[float]:
+    return zeropoint is not None and abs(zeropoint) < MAX_ZEROPOINT
 
 
 def _from_unit(unit: str, pixel_scale: float) -> float | None:
@@ -59,7 +66,7 @@ def _from_conventions(cards: Header, pixel_scale: float) -> tuple[float, str] | 
     is_rate = unit.endswith(("/s", "/sec", "/second", "s-1"))
     if is_rate or exposure in (None, 1):
         for keyword in _EXPOSURE_CARDS:
-            if (zeropoint := number(cards, keyword)) is not None:
+            if _is_plausible(zeropoint := number(cards, keyword)):
                 return zeropoint, keyword
     density, pivot = number(cards, "PHOTFLAM") or 0, number(cards, "PHOTPLAM") or 0
     if is_rate and density > 0 and pivot > 0:
