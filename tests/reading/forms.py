@@ -228,7 +228,14 @@ def magzero(folder, case):
     crota={"CDELT1": -DEGREES, "CDELT2": DEGREES, "CROTA2": 37.0},
     quarter_turn={"CD1_2": DEGREES, "CD2_1": DEGREES},
     mirrored={"CD1_1": DEGREES, "CD2_2": DEGREES},
-    arcseconds={"CDELT1": -SCALE, "CDELT2": SCALE, "CUNIT1": "arcsec", "CUNIT2": "arcsec", "CRVAL1": 3600 * RA, "CRVAL2": 3600 * DEC},
+    arcseconds={
+        "CDELT1": -SCALE,
+        "CDELT2": SCALE,
+        "CUNIT1": "arcsec",
+        "CUNIT2": "arcsec",
+        "CRVAL1": 3600 * RA,
+        "CRVAL2": 3600 * DEC,
+    },
 )
 def wcs(folder, case):
     return {"file_name": [write_hsc(folder / "a.fits", wcs_cards(**case))], "ra": [RA], "dec": [DEC]}

@@ -6,6 +6,7 @@ import math
 import mmap
 import os
 import stat
+import warnings
 import weakref
 import zlib
 from dataclasses import dataclass, field
@@ -26,11 +27,13 @@ MAX_HDUS = 2_000
 _BLOCK = 2880
 _TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 _READ_WHOLE_BYTES = 1 << 18  # below this, reading a file is quicker than mapping it
-_RESIDENT_BYTES = 1 << 27  # of one mapped plane
+_RESIDENT_BYTES = 1 << 28  # of all mapped files: enough for the three planes of an HSC patch
 _STRIP = (128, 4608)  # rows and columns of a compressed image that are decoded at once
 _MAX_TILE_PIXELS = 1 << 27
 
 Contents = bytes | mmap.mmap
+
+_resident: weakref.WeakKeyDictionary[mmap.mmap, int] = weakref.WeakKeyDictionary()
 
 
 @dataclass(eq=False)
@@ -106,6 +109,8 @@ def _fits_planes(contents: Contents, path: str) -> list[Plane]:
         shape, bits = _shape(header, "NAXIS"), header.get("BITPIX")
         if bits not in _TYPES:
             raise ValueError(f"HDU {index} has BITPIX = {bits}")
+        if _count(header, "TFIELDS", 0) > 999 or _count(header, "GCOUNT", 1) > 1:
+            raise ValueError(f"HDU {index} has more columns or groups than FITS allows")
         size = (math.prod(shape) + _count(header, "PCOUNT", 0)) * abs(int(bits)) // 8 if shape else 0
         _check_length(contents, start + size)
         pixels: Any = None
@@ -166,24 +171,26 @@ class _StoredPixels:
         self._stored = stored
         self._scale, self._zero = number(header, "BSCALE") or 1.0, number(header, "BZERO") or 0.0
         self._blank = None if stored.dtype.kind == "f" else header.get("BLANK")
-        self._touched = 0
 
     def __getitem__(self, key: Any) -> np.ndarray:
         values = stored = self._stored[key]
-        if self._stored.nbytes > _RESIDENT_BYTES:
-            self._release(stored)
+        if isinstance(self._stored.base, mmap.mmap):
+            _note_use(self._stored.base, len(stored) * self._stored.strides[-2])
         if self._scale != 1 or self._zero:
             values = stored * np.float64(self._scale) + self._zero
         if self._blank is not None and (blank := stored == self._blank).any():
             values = np.where(blank, np.nan, values)
         return values
 
-    def _release(self, section: np.ndarray) -> None:
-        """Hand mapped pages back now and then, so that a mosaic does not end up whole in memory."""
-        self._touched += len(section) * self._stored.strides[-2]
-        if self._touched > _RESIDENT_BYTES and isinstance(self._stored.base, mmap.mmap):
-            self._stored.base.madvise(mmap.MADV_DONTNEED)
-            self._touched = 0
+
+def _note_use(mapping: mmap.mmap, size: int) -> None:
+    """Hand mapped pages back now and then, so that neither a mosaic nor old patches fill the memory."""
+    _resident[mapping] = min(_resident.get(mapping, 0) + size, len(mapping))
+    used = list(_resident.items())
+    if sum(size for _, size in used) > _RESIDENT_BYTES:
+        _resident.clear()
+        for other, _ in used:
+            other.madvise(mmap.MADV_DONTNEED)
 
 
 class _CompressedPixels:
@@ -193,9 +200,6 @@ class _CompressedPixels:
         self.shape = _shape(header, "ZNAXIS")
         self._path, self._index = path, index
         self._hdu: Any = None
-        self._blank = number(header, "BLANK") if (number(header, "ZBITPIX") or 0) > 0 else None
-        if self._blank is not None:
-            self._blank = self._blank * (number(header, "BSCALE") or 1) + (number(header, "BZERO") or 0)
         sides = self.shape[::-1]
         tile = [_count(header, f"ZTILE{i + 1}", 1 if i else side) for i, side in enumerate(sides)]
         if not 0 < math.prod(tile) <= _MAX_TILE_PIXELS or header.get("NAXIS2") != math.prod(
@@ -220,22 +224,20 @@ class _CompressedPixels:
         )
 
     def decode(self, layer: tuple[int, ...], y: int, x: int) -> np.ndarray:
-        import fitsio
+        # Not CFITSIO, which is faster but never returns from a damaged gzip tile, and eats all memory.
+        from astropy.io import fits
 
         rows = slice(y, min(y + _STRIP[0], self.shape[-2]))
         columns = slice(x, min(x + _STRIP[1], self.shape[-1]))
         try:
-            if self._hdu is None:
-                # CFITSIO takes brackets in a name as orders, such as to write a copy, so it never sees one.
-                descriptor = os.open(self._path, os.O_RDONLY)
-                weakref.finalize(self, os.close, descriptor)
-                self._hdu = fitsio.FITS(f"/dev/fd/{descriptor}")[self._index]
-            values = self._hdu[(*(slice(i, i + 1) for i in layer), rows, columns)]
-        except (OSError, ValueError, RuntimeError, TypeError, KeyError) as error:
+            with warnings.catch_warnings(action="ignore"):
+                if self._hdu is None:
+                    file = fits.open(self._path, memmap=False)
+                    weakref.finalize(self, file.close)
+                    self._hdu = file[self._index]
+                return np.asarray(self._hdu.section[(*layer, rows, columns)])
+        except Exception as error:  # each codec has its own ways to fail
             raise RowError(f"Cannot decompress {self._path}: {' '.join(str(error).split())}") from error
-        if self._blank is not None and (blank := np.isclose(values, self._blank, 1e-7, 0)).any():
-            values = np.where(blank, np.nan, values)
-        return values.reshape(values.shape[-2:])
 
 
-_strip = lru_cache(maxsize=128)(_CompressedPixels.decode)
+_strip = lru_cache(maxsize=100)(_CompressedPixels.decode)  # the three planes of an HSC patch

@@ -13,8 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..core.errors import RequestError
+from ..core.errors import RequestError, RowError
 from .options import FILES, NUMBERS, POSITIONS
+from .planes import open_planes
 from .positions import degrees
 from .text_tables import TextTable
 
@@ -57,8 +58,8 @@ class TableStream:
         self.name = os.fspath(source) if is_file else "The table"
         try:
             raw, self._blocks = _open_file(Path(source), columns) if is_file else _in_memory(source)
-        except RequestError:
-            raise
+        except (RequestError, RowError) as error:
+            raise RequestError(str(error)) from error
         except Exception as error:  # each format's library has its own ways to fail on a damaged file
             raise self._unreadable(error) from error
         self._raw = raw
@@ -126,6 +127,8 @@ def _open_file(path: Path, columns: Mapping[str, str]) -> tuple[pa.Schema, Block
     formats = [name for signature, name in _ASTROPY_FORMATS.items() if start.startswith(signature)]
     if path.suffix in (".tbl", ".ipac") and start.startswith(b"|"):
         formats.append("ascii.ipac")
+    if formats == ["fits"]:
+        open_planes(str(path))  # refuses the lying headers on which Astropy would hang
     if formats:
         is_own = b"GALPOST =" in start or b"galpost:" in start
         table = _read_own(path, formats[0]) if is_own else None
