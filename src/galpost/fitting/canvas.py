@@ -18,7 +18,7 @@ class Canvas(NamedTuple):
     psf_spectrum: np.ndarray
     row_basis: np.ndarray
     column_basis: np.ndarray
-    table: np.ndarray
+    tables: sersic.SersicTables
 
 
 def canvas_for(parts: list[Component], psf: Psf, fwhm: float, shape: tuple[int, int]) -> Canvas:
@@ -38,12 +38,12 @@ def canvas_for(parts: list[Component], psf: Psf, fwhm: float, shape: tuple[int, 
     shells = np.diff(power.astype(float).cumsum(0).cumsum(1).diagonal(), prepend=0)
     light = sum((part.flux / (1 + wavenumbers * part.radius * part.axis_ratio / 2)) ** 2 for part in parts)
     nodes = len(wavenumbers)
-    kept = max(np.count_nonzero((shells * light)[::-1].cumsum() > _IGNORED_CHI_SQUARE), nodes // 2)
+    kept = max(int(((shells * light)[::-1].cumsum() > _IGNORED_CHI_SQUARE).sum()), nodes // 2)
     columns = np.concatenate([np.arange(kept), nodes + np.arange(kept)])
     return Canvas(
         wavenumbers[:kept],
         np.ascontiguousarray(spectrum[:, :kept, :kept]),
         grid.basis(shape[0]).take(columns, 1),
         grid.basis(shape[1]).take(columns, 1),
-        sersic.tables().transform,
+        sersic.tables(),
     )

@@ -18,7 +18,7 @@ WINDOW = 512
 _FIRST_WINDOW = 100
 _SMOOTHING = np.outer(*2 * [np.array([1, 4, 6, 4, 1], np.float32)])
 _THRESHOLD = 0.85  # in a pixel's noise, which is three times that of the smoothed image
-_STAMP_RADII, _STAMP_ISOPHOTES = 5.0, 1.5
+_STAMP_RADII = 5.0
 _MOST_NEIGHBOURS = 4
 _MASK_GROWTH = 1.3
 _FRAGMENT_FLOOR = 0.3
@@ -78,7 +78,7 @@ class _Field:
         self.x, self.y = cutout.x - self.origin[0], cutout.y - self.origin[1]
         self.bad = np.ascontiguousarray(cutout.mask[0][area])
         if np.count_nonzero(~self.bad) < 25:
-            raise RowError("Fewer than 25 usable pixels lie around the target.", "centre_masked")
+            raise RowError("Fewer than 25 usable pixels lie around the target.", "no_data")
         given = None if cutout.sigma is None else cutout.sigma[0][area]
         self.data, self.sigma, self.sky = measure_sky(cutout.image[0][area], given, self.bad)
         self.filled = _fill(self.data, self.bad)
@@ -88,9 +88,10 @@ class _Field:
         self.own = self._pixels_of(self.members)
         self.segments[self.own] = 0
         self.target, self.seen_radius = self._guess_target()
-        # A bright galaxy's wings can be measured far beyond its half-light radius.
+        # A bright galaxy is seen far beyond its half-light radius, and the further, the flatter its wings.
         isophote = math.sqrt(np.count_nonzero(self.own) / math.pi)
-        self.half_side = max(_STAMP_RADII * self.seen_radius, _STAMP_ISOPHOTES * isophote, 3 * fwhm, 10)
+        wings = isophote * min(isophote / self.seen_radius / 3, 2)
+        self.half_side = max(_STAMP_RADII * self.seen_radius, wings, 3 * fwhm, 10)
 
     def _pixels_of(self, which: np.ndarray) -> np.ndarray:
         chosen = np.zeros(len(self.sources) + 1, bool)
@@ -195,7 +196,6 @@ class _Field:
         empty = ~(hidden | self.bad | self.own | self._covered(fitted))
         rows, columns = np.ogrid[: empty.shape[0], : empty.shape[1]]
         empty &= (columns - self.target.x) ** 2 + (rows - self.target.y) ** 2 > (0.8 * half) ** 2
-        count = np.count_nonzero(empty)
         level = level_of(self.data, empty)
         target, *neighbours = (p._replace(x=p.x - left, y=p.y - bottom) for p in (self.target, *neighbours))
         return Stamp(
@@ -209,7 +209,7 @@ class _Field:
             seen_radius=self.seen_radius,
             fwhm=self.fwhm,
             sky=self.sky._replace(level=self.sky.level + level * self.sky.unit),
-            sky_pixels=count,
+            sky_pixels=int(empty.sum()),
         )
 
 

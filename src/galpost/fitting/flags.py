@@ -10,7 +10,7 @@ from .priors import SlotLimits
 from .search import Fit
 
 NOISE_MAP_TOLERANCE = 2.0
-_POOR_MISMATCH = 0.15
+_POOR_MISMATCH = 0.2
 _BLENDED = 0.25
 _EDGE_IN_RADII = 2.0
 _CORE_PIXELS = 3
@@ -26,7 +26,7 @@ def raise_flags(
     height, width = cutout.mask.shape[1:]
     margin = min(x, y, width - 1 - x, height - 1 - y) + 0.5
     cores = (
-        window_slices(cutout.mask.shape, *place, _CORE_PIXELS) for place in ((x, y), (cutout.x, cutout.y))
+        window_slices(cutout.mask.shape, px, py, _CORE_PIXELS) for px, py in ((x, y), (cutout.x, cutout.y))
     )
     unsettled = sum(weight for weight, s in zip(fit.weights, fit.solutions, strict=True) if not s.converged)
     return {

@@ -60,7 +60,8 @@ def draw_light(canvas: Canvas, values: np.ndarray) -> np.ndarray:
     for start in range(0, len(values) - 1, BLOCK):
         share = share_of(values, start)
         if share > 0:
-            add_component(spectrum, canvas.wavenumbers, canvas.table, component_at(values, start, share))
+            part = component_at(values, start, share)
+            add_component(spectrum, canvas.wavenumbers, canvas.tables.transform, part)
     return _pixels(canvas, spectrum)
 
 
@@ -79,7 +80,7 @@ def draw_derivatives(canvas: Canvas, values: np.ndarray, free: np.ndarray) -> np
         share, owner = share_of(values, start), DISK if start == BULGE else start
         if share == 0:
             continue
-        spectra = derivative_spectra(canvas.wavenumbers, canvas.table, component_at(values, start, 1.0))
+        spectra = derivative_spectra(canvas.wavenumbers, canvas.tables, component_at(values, start, 1.0))
         light = _pixels(canvas, spectra[FLUX])
         add_scaled(rows[-1], light, share)
         for row in range(len(free)):

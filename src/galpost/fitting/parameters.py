@@ -71,8 +71,8 @@ def checked_limits(profile: str, fix: Mapping[str, float], bounds: Limits) -> di
             span = {_ANY: "finite", _POSITIVE: "finite and above 0"}.get(
                 (least, most), f"from {least} to {most}"
             )
-            given = f"{low:g}" if name in fix else f"{low:g} to {high:g}"
-            raise RequestError(f"{name} must be {span}, with the lower bound first, but got {given}.")
+            got = f"{low:g}" if name in fix else f"{low:g} to {high:g}"
+            raise RequestError(f"{name} must be {span}, with the lower bound first, but got {got}.")
         limits[name] = (low, high)
     return limits
 

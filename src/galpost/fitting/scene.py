@@ -6,24 +6,25 @@ the PSF, and the galaxy's own departures from a smooth profile. Residuals measur
 """
 
 import math
-from functools import lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from ..simulation.render import Psf
+from . import patterns
 from .canvas import canvas_for
 from .detection import Stamp
 from .model import FLUX, NEIGHBOURS, SKY, draw_derivatives, draw_light
 from .optimiser import Likelihood, Prior
+from .patterns import PsfError
 from .sky import block_sums
 
-_RIPPLE_ORDERS = 5
 _RIPPLES = np.geomspace(0.003, 0.7, 24)
 _ABSORBED_RIPPLE = 1.7  # the fit takes up the very ripples that matter most, and leaves residuals too calm
 _MISMATCHES = np.geomspace(0.001, 1.0, 25).astype(np.float32)
-_MISMATCH_REACH = 2.0  # arms and bars are coherent over several blocks, so they do not average out as noise
+_REACH_IN_BLOCKS, _REACH_IN_RADII = 1.5, 0.35
 _USUAL_MISMATCH = 0.02
 _MISMATCH_DOUBT = 0.5
 _NEIGHBOUR_MISMATCH = 0.06
@@ -40,22 +41,20 @@ class Roughness(NamedTuple):
     """
 
     ripple: float = 0.05
-    mismatch: float = 0.03
+    mismatch: float = _USUAL_MISMATCH
+
+    @property
+    def is_lumpy(self) -> bool:
+        """Whether the galaxy has shown more mismatch than it is credited with for lack of evidence."""
+        return self.mismatch > 1.01 * _USUAL_MISMATCH
 
 
 class Review(NamedTuple):
-    """The roughness that a fit's residuals show, its target's flat image, and a change that centres it better."""
+    """The roughness that a fit's residuals show, its target's flat image, and a change that centres it."""
 
     roughness: Roughness
     light: np.ndarray
     shift: np.ndarray
-
-
-class PsfError(NamedTuple):
-    """The uncertainty of a PSF: of its width as a fraction, and of the share of light in its wings."""
-
-    width: float = 0.0
-    wings: float = 0.0
 
 
 class Scene:
@@ -69,9 +68,17 @@ class Scene:
         self._centre: list[int] = []
         self._centre_widths = np.zeros(0)
         self._block = max(round(stamp.fwhm), 3)
-        self._ripples = _ripples(*stamp.data.shape)
+        # The mismatch is coherent over this many pixels each way, so it does not average out as noise does.
+        rows, columns = np.ogrid[: stamp.data.shape[0], : stamp.data.shape[1]]
+        radii = np.hypot(columns - stamp.target.x, rows - stamp.target.y).ravel()
+        self._reach = (_REACH_IN_BLOCKS * self._block + _REACH_IN_RADII * radii).astype(np.float32)
+        self._ripples = patterns.ripples(*stamp.data.shape)
         self._linear = np.zeros((0, stamp.data.size), np.float32)
         self.weigh(Roughness(), np.maximum(stamp.data.ravel() - 3, 0))
+
+    @cached_property
+    def _arms(self) -> np.ndarray:
+        return patterns.arms(self.stamp)
 
     def weigh(self, roughness: Roughness, light: np.ndarray, evenly: bool = False) -> None:
         """Set `likelihood` for a target that has about this image.
@@ -80,12 +87,15 @@ class Scene:
         """
         self.roughness = roughness
         noise = self.stamp.sigma.ravel() ** 2 + self._foreign_variance
-        variance = noise + (np.float32(roughness.mismatch * _MISMATCH_REACH * self._block) * light) ** 2
+        variance = noise + (np.float32(roughness.mismatch) * self._reach * light) ** 2
         if evenly:
             power = light**2 * ~self.stamp.mask.ravel()
             variance = noise * ((power / noise).sum() / (power / variance).sum())
         weights = ~self.stamp.mask.ravel() / np.sqrt(variance)
-        self._terms = np.vstack([np.float32(roughness.ripple) * self._ripples, self._linear])
+        terms = [np.float32(roughness.ripple) * self._ripples, self._linear]
+        if roughness.is_lumpy and not evenly:
+            terms.append(np.float32(roughness.mismatch) * light * self._arms)
+        self._terms = np.vstack(terms)
         weighted = self._terms * weights
         products = (weighted @ weighted.T).astype(float)
         products += np.diag(1 + 1e-5 * products.diagonal())
@@ -95,16 +105,18 @@ class Scene:
 
     def noticeable_mismatch(self, light: np.ndarray) -> float:
         """Return the mismatch that would double the variance of a target's brightest pixel."""
-        return 1 / max(_MISMATCH_REACH * self._block * float((light / self.stamp.sigma.ravel()).max()), 1e-3)
+        return 1 / max(float((self._reach * light / self.stamp.sigma.ravel()).max()), 1e-3)
 
     def is_weighed_for(self, roughness: Roughness, light: np.ndarray) -> bool:
         """Say whether `weigh` would change the likelihood too little to matter."""
         floors = (3 / math.sqrt(light.size), 2 * self.noticeable_mismatch(light))
         pairs = zip(roughness, self.roughness, floors, strict=True)
-        return all(0.55 < math.hypot(new, floor) / math.hypot(old, floor) < 1.6 for new, old, floor in pairs)
+        return roughness.is_lumpy == self.roughness.is_lumpy and all(
+            0.55 < math.hypot(new, floor) / math.hypot(old, floor) < 1.6 for new, old, floor in pairs
+        )
 
     def settle(self, values: np.ndarray, prior: Prior, centre: list[int], psf_error: PsfError) -> np.ndarray:
-        """Make linear terms of a joint fit's neighbours and `centre` slots. Return the target's parameters."""
+        """Make linear terms of a joint fit's neighbours and `centre` slots. Return the target's values."""
         target = np.append(values[:NEIGHBOURS], values[SKY])
         held = np.array([*centre, *range(NEIGHBOURS, len(values) - 1)], int)
         self._centre, self._centre_widths = centre, prior.stride[centre] / 2
@@ -113,8 +125,8 @@ class Scene:
         self.neighbour_light = rows[-1] - light - np.float32(values[SKY])
         self._foreign_variance = self._foreign_noise(light, rows[-1]) ** 2
         shifts = rows[1:-1] * (prior.stride[held, None] / 2).astype(np.float32)
-        blurs = _psf_terms(light.reshape(self.stamp.data.shape), self.stamp.fwhm, psf_error)
-        self._linear = np.vstack([shifts, *(blur.ravel() for blur in blurs)])
+        blurs = patterns.blurs(light.reshape(self.stamp.data.shape), self.stamp.fwhm, psf_error)
+        self._linear = np.vstack([shifts, blurs])
         self.weigh(Roughness(), light)
         return target
 
@@ -126,8 +138,8 @@ class Scene:
         stray = np.maximum(
             smooth - np.float32(_STRAY_SIGNIFICANCE / (self._block | 1)) * stamp.sigma.ravel(), 0
         )
-        others = stray + np.abs(self.neighbour_light)
-        stray *= others**2 / (others**2 + light**2 + np.float32(1e-6))
+        # Residuals fainter than the target are its own mismatch.
+        stray *= stray + np.abs(self.neighbour_light) > light
         return self._block * (_NEIGHBOUR_MISMATCH * np.abs(self.neighbour_light) + _STRAY_REACH * stray)
 
     def significance(self, values: np.ndarray) -> float:
@@ -147,9 +159,10 @@ class Scene:
         amounts = self._whitener.T @ (likelihood.templates @ (residual * likelihood.weights))
         count, shift = len(self._ripples), np.zeros(len(values))
         shift[self._centre] = amounts[count : count + len(self._centre)] * self._centre_widths
-        residual -= amounts[count:] @ self._terms[count:]
-        mismatch = self._mismatch(light, residual - amounts[:count] @ self._terms[:count])
-        return Review(Roughness(self._ripple(residual), mismatch), light, shift)
+        end = count + len(self._linear)
+        ripples, linear, arms = (amounts[part] @ self._terms[part] for part in np.s_[:count, count:end, end:])
+        mismatch = self._mismatch(light, residual - linear - ripples)
+        return Review(Roughness(self._ripple(residual - linear - arms), mismatch), light, shift)
 
     def _ripple(self, residual: np.ndarray) -> float:
         precision = self.likelihood.weights**2
@@ -174,28 +187,3 @@ class Scene:
         cost = (9 * np.log1p(error[lit] ** 2 / noise[lit] / (8 * variance)) + np.log(variance)).sum(1)
         allowed = _MISMATCHES[cost <= cost.min() + _MISMATCH_DOUBT]
         return float(min(max(_USUAL_MISMATCH, allowed[0]), allowed[-1]))
-
-
-@lru_cache(maxsize=16)
-def _ripples(height: int, width: int) -> np.ndarray:
-    """Return the stamp's longest standing waves as rows, with a power that falls as one over the wavenumber."""
-    orders = np.arange(_RIPPLE_ORDERS)
-    along_y, along_x = (
-        np.cos(np.pi * np.outer(orders, np.arange(size) + 0.5) / size).astype(np.float32)
-        for size in (height, width)
-    )
-    waves = (along_y[:, None, :, None] * along_x[None, :, None, :]).reshape(_RIPPLE_ORDERS**2, -1)
-    return waves[1:] / np.sqrt(np.hypot.outer(orders, orders), dtype=np.float32).reshape(-1, 1)[1:]
-
-
-def _psf_terms(light: np.ndarray, fwhm: float, error: PsfError) -> list[np.ndarray]:
-    """Return how a galaxy's image changes with the PSF's width, ellipticity and wings, for one sigma each."""
-    xx, yy, xy = np.zeros((3, *light.shape), np.float32)
-    xx[:, 1:-1] = light[:, 2:] - 2 * light[:, 1:-1] + light[:, :-2]
-    yy[1:-1] = light[2:] - 2 * light[1:-1] + light[:-2]
-    xy[1:-1, 1:-1] = (light[2:, 2:] - light[2:, :-2] - light[:-2, 2:] + light[:-2, :-2]) / 4
-    blur = np.float32(error.width * (fwhm / 2.355) ** 2)
-    terms = [blur * (xx + yy), blur / 2 * (xx - yy), blur * xy]
-    if error.wings:
-        terms.append(np.float32(error.wings) * (ndimage.gaussian_filter(light, 1.2 * fwhm) - light))
-    return terms

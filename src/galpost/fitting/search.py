@@ -8,8 +8,9 @@ import numpy as np
 from . import priors
 from .model import ANGLE, BT, BULGE, FLUX, INDEX, RADIUS, RATIO, SKY, X, Y
 from .optimiser import Likelihood, Prior, Solution, minimise, prior_cost
+from .patterns import PsfError
 from .priors import Slice, SlotLimits
-from .scene import PsfError, Roughness, Scene
+from .scene import Roughness, Scene
 
 _ROUNDS = 4
 _OPTIMISM, _HARMLESS = 5.0, 3.0
@@ -90,10 +91,19 @@ def fit_bulge_disk(scene: Scene, single: np.ndarray, limits: SlotLimits) -> Fit:
     single = single + shift
     fit = search.attempt(single)
     # A better fit changes the roughness and the centre that the residuals show.
-    for _ in range(_ROUNDS - 1):
+    for attempt in range(1, _ROUNDS):
         roughness, light, shift = scene.review(fit.best)
+        rougher = roughness.is_lumpy and roughness.mismatch >= scene.roughness.mismatch
+        if scene.roughness.is_lumpy:
+            # Arms and lopsidedness free the model to wander, which must not feed on itself.
+            if rougher and attempt > 1:
+                break
+            shift[:] = 0
         if scene.is_weighed_for(roughness, light) and np.abs(shift).max() < _CENTRED:
             break
+        if rougher:
+            # The solutions so far have bent to follow the lumps.
+            search.restart()
         scene.weigh(roughness, light)
         single = single + shift
         fit = search.attempt(single)
@@ -105,14 +115,18 @@ class _SliceSearch:
 
     def __init__(self, scene: Scene, single: np.ndarray, limits: SlotLimits) -> None:
         self.scene, self.single, self.limits = scene, single, limits
-        slices = priors.slices_within(*limits.get(BT, (0.0, 1.0)))
-        # The likeliest mixture goes first, so that the others can be given up early.
-        likely = (math.exp(single[INDEX]) - 0.8) / 3.2
-        slices.sort(key=lambda part: (part.is_pure, abs(part.centre - likely)))
-        self.starts = {part: self._start(part) for part in slices}
         self.iterations = 0
         self._priors: dict[Slice, Prior] = {}
         self._found: dict[Slice, tuple[float, Solution]] = {}
+        self.restart()
+
+    def restart(self) -> None:
+        """Start every slice from the single profile."""
+        slices = priors.slices_within(*self.limits.get(BT, (0.0, 1.0)))
+        # The likeliest mixture goes first, so that the others can be given up early.
+        likely = (math.exp(self.single[INDEX]) - 0.8) / 3.2
+        slices.sort(key=lambda part: (part.is_pure, abs(part.centre - likely)))
+        self.starts = {part: self._start(part) for part in slices}
 
     def _start(self, part: Slice) -> np.ndarray:
         values, bt = self.single.copy(), min(max(part.centre, 0), 1)

@@ -8,7 +8,7 @@ from ..core import psfs
 from ..core.cutout import Cutout
 from ..simulation.render import Psf
 from .detection import cut_stamp
-from .scene import PsfError
+from .patterns import PsfError
 
 _UNKNOWN_WIDTHS = (2.0, 8.0)  # pixels
 _MEASURED = PsfError(width=0.005)

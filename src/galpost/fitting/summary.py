@@ -16,6 +16,7 @@ from .model import BLOCK, BT, BULGE, DISK, component_at, share_of
 from .search import Fit
 
 AXES = 5
+_STEP = 0.3  # in sigmas: a longer one would leave a curved valley, or be cut short by a bound
 _PURE_DISTANCE = 0.5  # how far beyond its end of bt a pure disk or bulge is put
 _STRAY_EFFECT = np.outer(*2 * [np.array([0, 1, 1, 0, 1])])
 _MISMATCH_EFFECT = np.outer(*2 * [np.array([0, 0.5, 0.5, 0, 0.25])]) + np.diag([0.5, 0, 0.2, 3.5, 0.2]) ** 2
@@ -49,19 +50,19 @@ def latent_structure(growth: np.ndarray, values: np.ndarray) -> np.ndarray:
 def _propagate(
     growth: np.ndarray, mean: np.ndarray, covariance: np.ndarray, low: np.ndarray, high: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Carry a Gaussian to the latent axes, by stepping one sigma each way along each of its directions."""
+    """Carry a Gaussian to the latent axes, by a short step each way along each of its directions."""
     factor, spread, points = cholesky(covariance), np.zeros((AXES, AXES)), np.empty((3, len(mean)))
     for column in range(len(mean)):
         for slot in range(len(mean)):
             for side in range(3):
-                value = mean[slot] + (side - 1) * factor[slot, column]
+                value = mean[slot] + (side - 1) * _STEP * factor[slot, column]
                 points[side, slot] = min(max(value, low[slot]), high[slot])
         if factor[column, column] > 1e-20:
             below, above = latent_structure(growth, points[0]), latent_structure(growth, points[2])
             for row in range(AXES):
                 for other in range(AXES):
-                    spread[row, other] += (above[row] - below[row]) * (above[other] - below[other]) / 4
-    return latent_structure(growth, points[1]), spread
+                    spread[row, other] += (above[row] - below[row]) * (above[other] - below[other])
+    return latent_structure(growth, points[1]), spread / (2 * _STEP) ** 2
 
 
 def laplace_mixture(fit: Fit) -> Mixture:
@@ -119,7 +120,7 @@ def around(values: np.ndarray, reference: Mixture) -> Mixture:
 
 
 def beside(single: Mixture, reference: Mixture) -> Mixture:
-    """Return the posterior of one profile, widened by its distance from `reference` and with the bt of that."""
+    """Return one profile's posterior, widened by its distance from `reference` and with the bt of that."""
     _, means, covariances = (np.repeat(array, len(reference.weights), 0) for array in single.merged())
     shift = means[0] - _pooled(reference).means[0]
     covariances += np.outer(shift, shift)

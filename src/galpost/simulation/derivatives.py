@@ -11,7 +11,7 @@ from .render import Component
 
 
 @kernel
-def derivative_spectra(wavenumbers: np.ndarray, table: np.ndarray, part: Component) -> np.ndarray:
+def derivative_spectra(wavenumbers: np.ndarray, tables: sersic.SersicTables, part: Component) -> np.ndarray:
     """Return a spectrum for each field of a component: the derivative of `render.add_component`'s.
 
     Those for the flux, the radius and the index are with respect to their logarithms, so the first is the
@@ -19,7 +19,8 @@ def derivative_spectra(wavenumbers: np.ndarray, table: np.ndarray, part: Compone
     """
     count = len(wavenumbers)
     spectra = np.empty((7, 2, count, count), np.complex64)
-    curve, index_slope = sersic.curve_for(table, part.n), sersic.index_slope_for(table, part.n)
+    curve, slope = sersic.curve_for(tables.transform, part.n), sersic.curve_for(tables.slope, part.n)
+    index_slope = sersic.index_slope_for(tables.transform, part.n)
     shift = waves(wavenumbers, np.array([part.x, part.y]))
     cos, sin = math.cos(part.angle), math.sin(part.angle)
     major, minor = part.radius, part.radius * part.axis_ratio
@@ -35,7 +36,7 @@ def derivative_spectra(wavenumbers: np.ndarray, table: np.ndarray, part: Compone
                 square, wave = along * along + across * across, phase * shift[0, node]
                 value = _scaled(wave, sersic.look_up(curve, square))
                 turned = np.complex64(complex(value.imag, -value.real))
-                by_radius = np.float32(2) * sersic.log_slope(curve, square)
+                by_radius = sersic.look_up(slope, square)
                 by_shape = by_radius * across / square
                 spectra[0, sign, row, node] = value
                 spectra[1, sign, row, node] = _scaled(turned, kx)

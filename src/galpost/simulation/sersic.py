@@ -16,7 +16,6 @@ _INDEX_COUNT = math.ceil(math.log(INDEX_RANGE[1] / INDEX_RANGE[0]) / _INDEX_STEP
 # A curve is tabulated at the float32 numbers whose low bits are zero, 32 to an octave. The bits of an
 # argument then give its node and the fraction to the next one, with no logarithm.
 _FRACTION_BITS = 18
-_NODES_PER_OCTAVE = 1 << (23 - _FRACTION_BITS)
 _SMALLEST, _LARGEST = np.float32(2.0**-28), np.float32(2.0**26)
 _FIRST_NODE = int(_SMALLEST.view(np.int32)) >> _FRACTION_BITS
 _NODE_COUNT = (int(_LARGEST.view(np.int32)) >> _FRACTION_BITS) - _FIRST_NODE + 2
@@ -27,10 +26,12 @@ class SersicTables(NamedTuple):
 
     Attributes:
         transform: The Fourier transform against the squared wavenumber.
+        slope: Its derivative with respect to the logarithm of the radius.
         growth: The share of the light inside a circle against its squared radius.
     """
 
     transform: np.ndarray
+    slope: np.ndarray
     growth: np.ndarray
 
 
@@ -53,7 +54,8 @@ def tables() -> SersicTables:
     log_nodes = np.log(nodes().astype(float)) / 2
     transform = np.array([np.interp(log_nodes, log_radius, curve) for curve in transforms])
     growth = special.gammainc(2 * index, steepness * np.exp(log_nodes / index))
-    return SersicTables(transform.astype(np.float32), growth.astype(np.float32))
+    slope = np.gradient(transform, log_nodes, axis=1)
+    return SersicTables(*(curves.astype(np.float32) for curves in (transform, slope, growth)))
 
 
 @kernel
@@ -103,11 +105,3 @@ def look_up(curve: np.ndarray, argument: float | np.float32) -> np.float32:
     """Evaluate a curve at a squared wavenumber or squared radius."""
     node, fraction = locate(argument)
     return curve[node] + fraction * (curve[node + np.uint32(1)] - curve[node])
-
-
-@kernel
-def log_slope(curve: np.ndarray, argument: float | np.float32) -> np.float32:
-    """Return the derivative of `look_up` with respect to the logarithm of its argument."""
-    node, fraction = locate(argument)
-    steps_from_zero = np.float32(_NODES_PER_OCTAVE + node % np.uint32(_NODES_PER_OCTAVE)) + fraction
-    return (curve[node + np.uint32(1)] - curve[node]) * steps_from_zero

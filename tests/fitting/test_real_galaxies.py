@@ -1,0 +1,34 @@
+"""Real images against other programs' fits."""
+
+import numpy as np
+import pytest
+
+import galpost
+
+
+def test_agrees_with_pysersic(real_data):
+    image, psf, sigma, mask = (
+        np.load(real_data / f"hsc-npy/gal2_{name}.npy") for name in ("im", "psf", "sig", "mask")
+    )
+    catalog = galpost.fit(
+        galpost.Images(image, psf=psf, sigma=sigma, mask=mask, pixel_scale=1.0), profile="sersic"
+    )
+    assert catalog["flux"][0] == pytest.approx(3757, rel=0.05)
+    assert catalog["re_major_arcsec"][0] == pytest.approx(6.26, rel=0.05)
+    assert catalog["sersic_n"][0] == pytest.approx(3.64, rel=0.15)
+
+
+def test_agrees_with_hubble(real_data):
+    catalog = galpost.fit(real_data / "cosmos.csv", profile="sersic", workers=1)
+    hubble = np.genfromtxt(real_data / "cosmos_hst.csv", delimiter=",", names=True)
+    assert catalog["object_id"].astype(float).tolist() == hubble["object_id"].tolist()
+    errors = np.abs(np.log(catalog["re_major_arcsec"] / hubble["re_major_arcsec"]))
+    assert np.quantile(errors, 0.6827, method="higher") < 0.25
+    assert errors.max() < 1
+
+
+def test_large_spiral(real_data):
+    folder = real_data / "hsc-spiral"
+    catalog = galpost.fit(folder / "gama79635_i.fits", psf_file=folder / "gama79635_i_psf.fits")
+    assert catalog["bt"][0] < 0.15
+    assert catalog["mag"][0] == pytest.approx(14.7, abs=0.2)

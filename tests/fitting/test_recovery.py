@@ -1,0 +1,144 @@
+"""Known galaxies come back, with errors of the right size."""
+
+import numpy as np
+import pytest
+from fit_scenes import BULGE, DISK, PSF, SCALE, agrees, fit_one, images, light, observed
+from scipy import ndimage
+
+import galpost
+from galpost.simulation.render import Component, Psf, render
+from galpost.simulation.structure import structure_of
+
+
+def brighter(part, factor):
+    return part | {"flux": part["flux"] * factor}
+
+
+def test_bright_bulge_and_disk():
+    place = {"x": 0.7, "y": -0.4}
+    row = fit_one(observed(brighter(DISK, 30) | place, brighter(BULGE, 30) | place) + 12.0)
+    truth = {
+        "bt": (0.3, 0.02),
+        "flux": (3e5, 2e3),
+        "disk_flux": (2.1e5, 6e3),
+        "disk_re_major_arcsec": (6 * SCALE, 0.02),
+        "disk_n": (1, 0.05),
+        "disk_axis_ratio": (0.5, 0.01),
+        "disk_angle_deg": (-60, 0.5),
+        "bulge_re_major_arcsec": (2 * SCALE, 0.05),
+        "bulge_axis_ratio": (0.7, 0.03),
+        "fit_x": (40.7, 0.01),
+        "fit_y": (39.6, 0.01),
+        "sky": (12, 0.15),
+    }
+    assert row["flags"] == ""
+    assert row["reduced_chi2"] == pytest.approx(1, abs=0.1)
+    for name, (value, tolerance) in truth.items():
+        assert row[name] == pytest.approx(value, abs=tolerance), name
+        assert agrees(row, name, value), name
+
+
+@pytest.mark.parametrize(("part", "probability"), [(DISK, "bt_p0"), (BULGE | {"radius": 5.0}, "bt_p1")])
+def test_pure_galaxies(part, probability):
+    row = fit_one(observed(brighter(part, 5)))
+    assert row[probability] > 0.5
+    assert agrees(row, "re_major_arcsec", part["radius"] * SCALE)
+
+
+@pytest.mark.parametrize(("disk_radius", "bulge_radius", "twist"), [(2.0, 8.0, 0), (8.0, 7.0, 35)])
+def test_components_that_could_swap(disk_radius, bulge_radius, twist):
+    disk = DISK | {"flux": 5e4, "radius": disk_radius, "ratio": 0.3, "angle": 30 + twist}
+    row = fit_one(observed(disk, BULGE | {"flux": 1.5e5, "radius": bulge_radius, "ratio": 0.5}))
+    assert row["bt"] == pytest.approx(0.75, abs=0.02)
+    assert row["bulge_re_major_arcsec"] == pytest.approx(bulge_radius * SCALE, rel=0.06)
+
+
+def test_single_sersic():
+    row = fit_one(observed(DISK | {"n": 2.2, "flux": 3e4}), profile="sersic")
+    assert row["sersic_n"] == pytest.approx(2.2, rel=0.05)
+    assert row["re_major_arcsec"] == pytest.approx(6 * SCALE, rel=0.03)
+    assert row["sersic_flux"] == pytest.approx(row["flux"], rel=0.005)
+    assert row["bt"] == pytest.approx(fit_one(observed(DISK | {"n": 2.2, "flux": 3e4}))["bt"], abs=1e-3)
+
+
+def test_an_overlapping_neighbour_is_fitted():
+    neighbour = DISK | {"flux": 2e4, "n": 2.2, "radius": 4.0, "x": 14.0, "y": -9.0}
+    row = fit_one(observed(DISK, neighbour))
+    assert row["fitted_neighbours"] == 1
+    assert row["flux"] == pytest.approx(7000, rel=0.04)
+    assert agrees(row, "re_major_arcsec", 6 * SCALE)
+
+
+def test_sources_in_a_row_are_not_taken_for_one_galaxy():
+    compact = BULGE | {"n": 1.0, "flux": 2e4}
+    row = fit_one(observed(compact, compact | {"flux": 3e5, "y": -19.0}, compact | {"y": 17.0}))
+    assert row["flux"] == pytest.approx(2e4, rel=0.05)
+
+
+@pytest.mark.parametrize(("strength", "winding", "flags"), [(0.7, 5, "poor_fit"), (0.3, 3, "")])
+def test_arms_are_neither_neighbours_nor_a_bulge(strength, winding, flags):
+    disk = light(**DISK | {"flux": 2e5, "radius": 10.0, "ratio": 0.9})
+    y, x = np.mgrid[-40:41, -40:41] + 0.01
+    radius = np.hypot(x, y)
+    arms = strength * np.tanh(radius / 8) * np.cos(2 * np.arctan2(y, x) - winding * np.log(radius))
+    noise = np.random.default_rng(1).standard_normal(disk.shape)
+    smooth, spiral = fit_one(disk + noise), fit_one(disk * (1 + arms) + noise)
+    assert spiral["fitted_neighbours"] == 0
+    assert spiral["flags"] == flags
+    assert spiral["bt_p0"] > 0.2
+    assert spiral["flux_std"] > 5 * smooth["flux_std"]
+    assert agrees(spiral, "flux", 2e5)
+
+
+@pytest.mark.parametrize("blur", [0.0, 0.7])
+def test_intervals_cover(blur):
+    """Smoothing makes the noise of sums 2.5 times what the noise map implies."""
+    rng, psf, stamps, truths = np.random.default_rng(5), Psf(PSF), [], []
+    for _ in range(60):
+        flux, radius, bt = rng.uniform(1000, 4000), rng.uniform(2, 5), rng.uniform()
+        disk = Component(
+            flux * (1 - bt), 30.0, 30.0, radius, rng.uniform(0.7, 1.2), rng.uniform(0.3, 0.9), 1.0
+        )
+        bulge = Component(
+            flux * bt, 30.0, 30.0, radius * rng.uniform(0.2, 0.7), 4.2, rng.uniform(0.5, 0.9), 1.0
+        )
+        noise = ndimage.gaussian_filter(rng.standard_normal((61, 61)), blur)
+        stamps.append(render([disk, bulge], psf, (61, 61)) + noise / noise.std())
+        truths.append(structure_of(disk, bulge) * [1, SCALE, SCALE, 1, 1])
+    catalog = galpost.fit(images(stamps), workers=1)
+    for name, truth in zip(("bt", "re_arcsec", "flux"), np.array(truths).T[[0, 1, 4]], strict=True):
+        inside = {
+            level: np.mean((catalog[f"{name}_lo{level}"] < truth) & (truth < catalog[f"{name}_hi{level}"]))
+            for level in (68, 95)
+        }
+        assert 0.52 < inside[68] < 0.93, name
+        assert inside[95] > 0.87, name
+
+
+def test_mcmc_agrees_with_the_approximation_and_is_seeded():
+    image = observed(brighter(BULGE, 0.3), brighter(DISK, 0.2) | {"radius": 3.0})
+    quick, (sampled, again) = fit_one(image), (fit_one(image, mcmc=True, seed=3) for _ in range(2))
+    assert sampled["flags"] == ""
+    assert sampled["mcmc_rhat"] < 1.1
+    assert sampled["mcmc_effective_size"] > 100
+    assert sampled["posterior"] == again["posterior"]
+    assert sampled["bt_p0"] == pytest.approx(quick["bt_p0"], abs=0.1)
+    for name in ("bt", "re_arcsec", "flux"):
+        assert agrees(quick, name, sampled[name], sigmas=0.7), name
+        assert sampled[f"{name}_std"] == pytest.approx(quick[f"{name}_std"], rel=0.35), name
+
+
+def test_paper_preset():
+    shifted = brighter(BULGE, 10) | {"x": 4.2}
+    rows = {
+        name: fit_one(observed(brighter(DISK, 10), shifted), preset=name)
+        for name in ("paper-mid", "paper-high")
+    }
+    row = rows["paper-high"]
+    assert row["disk_n"] == 1
+    assert row["bt"] == pytest.approx(0.3, abs=0.02)
+    assert row["bulge_offset_x"] == pytest.approx(4.2, abs=0.1)
+    assert "paper_separation" in row["flags"]
+    assert "paper" not in rows["paper-mid"]["flags"]
+    point = brighter(BULGE, 10) | {"radius": 0.1}
+    assert "paper_problematic_value" in fit_one(observed(DISK, point), preset="paper-low")["flags"]
