@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 import galpost
-from galpost.analysis.sersic_relation import SersicRelation
 from galpost.simulation.scenes import draw_scenes
 from galpost.simulation.settings import Conditions, MagnitudeRadii, Population, Simulation
 
@@ -53,7 +52,7 @@ def measure(count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def main(count: int = 3000) -> None:
-    relation = SersicRelation.from_values(*measure(count, seed=1), ORIGIN)
+    relation = galpost.SersicRelation.from_values(*measure(count, seed=1), ORIGIN)
     relation.save(OUTPUT, overwrite=True)
     print(relation)
     index, ratio = measure(count // 5, seed=2)

@@ -83,3 +83,9 @@ def test_the_bundled_relation_joins_exponential_disks_to_de_vaucouleurs_bulges()
     assert relation.n_from_bt([0, 1]).median == pytest.approx([0.9, 4.25], rel=0.15)
     low, high = relation.bt_from_n([0.8, 4.2]).median
     assert low < 0.2 < 0.8 < high
+
+
+def test_a_relation_may_turn_over():
+    index = np.linspace(1, 7, 3000)
+    relation = SersicRelation.from_values(index, 1 - np.abs(index - 4) / 3)
+    assert relation.bt_from_n([3, 6]).median == pytest.approx([2 / 3, 1 / 3], abs=0.01)

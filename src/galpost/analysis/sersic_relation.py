@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import isotonic_regression
 
 from ..core.errors import RequestError
 from ..core.quantities import BT, LEVELS
@@ -174,7 +173,10 @@ def can_relate(sersic_n: np.ndarray, bt: np.ndarray) -> bool:
 
 
 def _quantiles(given: np.ndarray, values: np.ndarray) -> list[list[float]]:
-    """Tabulate rising quantiles in bins of about equal numbers, which never part equal values of `given`."""
+    """Tabulate quantiles in bins of about equal numbers, which never part equal values of `given`.
+
+    They need not rise: a compact bulge in a large disk can have a higher index than a pure bulge.
+    """
     count = int(np.clip(len(given) ** 0.5 / 3, 2, 30))
     inner = np.quantile(given, np.arange(1, count) / count, method="lower")
     # A bound at which many galaxies sit, such as a B/T of 0 or 1, is a bin of its own.
@@ -183,8 +185,7 @@ def _quantiles(given: np.ndarray, values: np.ndarray) -> list[list[float]]:
     groups = [np.flatnonzero(index == place) for place in np.unique(index)]
     # The (n + 1) rule gives ranges that hold their share of new galaxies even in small bins.
     table = np.array([np.quantile(values[rows], _SHARES, method="weibull") for rows in groups])
-    rising = [isotonic_regression(column, weights=list(map(len, groups))).x for column in table.T]
-    return np.column_stack([[np.median(given[rows]) for rows in groups], *rising]).round(4).tolist()
+    return np.column_stack([[np.median(given[rows]) for rows in groups], table]).round(4).tolist()
 
 
 def _look_up(table: list[list[float]], given: np.ndarray) -> Estimate:

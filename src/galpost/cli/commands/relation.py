@@ -3,6 +3,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer, echo
 
+import galpost
+
 from ...core.errors import RequestError
 from ..groups import with_options
 from ..input_options import column_names
@@ -24,9 +26,7 @@ def derive(
     **options: Any,
 ) -> None:
     """Derive the relation from the galaxies that two tables share."""
-    from ...analysis.sersic_relation import SersicRelation
-
-    relation = SersicRelation.from_tables(first, second, **options)
+    relation = galpost.SersicRelation.from_tables(first, second, **options)
     relation.save(output, overwrite=overwrite)
     echo(f"Wrote {output}, from {relation.count:,} galaxies.", err=True)
 
@@ -38,11 +38,9 @@ def convert(
     relation: Relation = None,
 ) -> None:
     """Convert one value, with the scatter."""
-    from ...analysis.sersic_relation import SersicRelation
-
     if (sersic_n is None) == (bt is None):
         raise RequestError("Give either --sersic-n or --bt.")
-    loaded = SersicRelation.load(relation)
+    loaded = galpost.SersicRelation.load(relation)
     form = "{} {:.2f} (68%: {:.2f} to {:.2f}; 95%: {:.2f} to {:.2f})"
     if sersic_n is not None:
         echo(form.format("bt", *loaded.bt_from_n(sersic_n)))
@@ -61,8 +59,6 @@ def apply(
     overwrite: Overwrite = False,
 ) -> None:
     """Copy a table, adding the converted values and their ranges."""
-    from ...analysis.sersic_relation import SersicRelation
-
-    converted = SersicRelation.load(relation).apply(table, columns=column_names(columns), band=band)
+    converted = galpost.SersicRelation.load(relation).apply(table, columns=column_names(columns), band=band)
     converted.write(output, overwrite=overwrite)
     echo(f"Wrote {len(converted):,} rows to {output}", err=True)
