@@ -7,13 +7,11 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from galpost import Catalog, RequestError, hsc
+from galpost import RequestError, hsc, read_catalog
 from galpost.cli import app
 from galpost.io.tables import read_table
 from galpost.survey.hsc import images
-from galpost.survey.runner import run
 from survey.hsc_server import PASSWORD, TOKEN, USER, Server
-from survey.toys import PixelJob
 
 FIRST_ID = 45849776612206843
 
@@ -172,7 +170,10 @@ def test_commands_chain_on_real_files(server, real_data, tmp_path):
     sample, folder = str(tmp_path / "sample.csv"), str(tmp_path / "images")
     for command in (["select", "-o", sample], ["download", sample, "-o", folder]):
         cli.invoke(app, ["hsc", *command, *service], catch_exceptions=False)
-    catalog = Catalog(run(PixelJob(), f"{folder}/catalog.csv", None))
+    assert cli.invoke(app, ["predict", f"{folder}/catalog.csv", "-o", f"{folder}/out.fits"]).exit_code == 0
+    catalog = read_catalog(f"{folder}/out.fits")
     assert list(catalog["object_id"]) == [str(FIRST_ID + index) for index in range(24)]
-    assert set(catalog["flags"]) == {""}
-    assert np.median(catalog["pixel"]) > 5
+    assert not list(catalog.errors())
+    assert "no_psf" not in catalog.flag_counts()
+    assert 17 < np.median(catalog["mag"]) < 22
+    assert np.isfinite(catalog["re_kpc"]).all()
