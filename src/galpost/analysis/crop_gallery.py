@@ -1,5 +1,6 @@
 """Pictures of what the spatial transformer keeps, after Figures 14 and 15 of Ghosh et al. (2023)."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
@@ -52,10 +53,15 @@ def crop_galleries(
         some = table.take(rows)
         fields = some["field_pixels"].astype(int).tolist()
         cutouts = read_cutouts(some, max(fields, default=1), images, options)
-        shown = [one for one in zip(cutouts, fields, some["s"], strict=True) if isinstance(one[0], Cutout)]
+        names = some.text("object_id").to_pylist()  # a detected source is read under its image's name
+        shown = [
+            (replace(cutout, object_id=name), field, share)
+            for cutout, name, field, share in zip(cutouts, names, fields, some["s"], strict=True)
+            if isinstance(cutout, Cutout)
+        ]
         if not shown:
             raise RequestError("None of the cropped galaxies' images can be read. Give the input as images.")
-        return shown  # type: ignore[return-value]
+        return shown
 
     examples = read(np.random.default_rng(0).permutation(order)[:_COLUMNS])
     save(_examples(examples), Path(folder) / EXAMPLES, overwrite)
