@@ -44,7 +44,7 @@ def test_a_new_survey_goes_from_images_to_a_checked_catalogue(monkeypatch):
         assert result.exit_code == 0, line
         said[line.split()[1]] = result.output
     assert "too few labelled galaxies to trust" in said["finetune"]
-    assert re.search(r"[1-9]\d* galaxies used in fine-tuning", said["calibrate"])
+    assert re.search(r"[1-9]\d* used in fine-tuning", said["calibrate"])
     assert galpost.score("injected.parquet", "injected/truth.csv")["flux"]["err68"] < 0.2
     assert galpost.read_catalog("catalog.parquet").provenance["model"] == "injected.safetensors"
     assert "<html" in Path("after.html").read_text()

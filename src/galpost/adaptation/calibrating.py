@@ -74,7 +74,7 @@ def calibrate(
     style.save(_draw_scan(scan), figure, overwrite)
     best = min(scan, key=lambda rate: abs(scan[rate] - list(LEVELS.values())).sum())
     notes = [
-        f"Left out: {flagged:,} flagged fits, and {len(labelled) - len(fresh):,} galaxies used in fine-tuning.",
+        f"Left out: {flagged:,} flagged fits, and {len(labelled) - len(fresh):,} used in fine-tuning.",
         f"Without widening, a dropout rate of {best:g} covers best; see {figure}.",
     ]
     if dropout is not None:

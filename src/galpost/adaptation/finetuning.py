@@ -176,7 +176,7 @@ def _injected(model: Model, targets: Targets) -> _Material:
     if len(validation.rows) < FEWEST_TO_TRUST:
         validation = replace(validation, rows=parts[0] + parts[1])
     held_out = [collect(stream(model, source, 0, 0), _INJECTED_HELD_OUT) for source in (validation, test)]
-    return _Material(training, *held_out, held_out[0], _STEPS, notes, {"labels": "injected"})
+    return _Material(training, held_out[0], held_out[1], held_out[0], _STEPS, notes, {"labels": "injected"})
 
 
 def _labelled(
@@ -195,8 +195,9 @@ def _labelled(
     ]
     if len(validation) < FEWEST_TO_TRUST:
         notes.append(
-            f"There are too few labelled galaxies to trust these figures or to recalibrate: {len(galaxies):,}, "
-            f"where {round(FEWEST_TO_TRUST / _SHARES[1]):,} are needed. Label more, or use --inject."
+            "There are too few labelled galaxies to trust these figures or to recalibrate: "
+            f"{len(galaxies):,}, where {FEWEST_TO_TRUST / _SHARES[1]:,.0f} are needed. "
+            "Label more, or use --inject."
         )
     source: SceneSource = LabelledScenes(targets.reader, training, recipe, window)
     if model.network.has_scores:

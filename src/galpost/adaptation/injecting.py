@@ -13,7 +13,7 @@ from ..core.cutout import Cutout
 from ..core.errors import RequestError
 from ..core.randomness import stream
 from ..io.cutout_files import cutout_fields, write_cutout
-from ..io.folder_output import check_folder
+from ..io.folder_output import CATALOG, TRUTH, check_folder
 from ..io.options import PathName
 from ..io.targets import Source
 from ..io.writers import write_table
@@ -110,12 +110,12 @@ def inject(
         if len(loaded.band) > 1:
             raise RequestError(f"The recipe has {len(loaded.band)} bands. Give a --band for each.")
         loaded = loaded.model_copy(update={"band": tuple(Band(name=name) for name in bands)})
-    check_folder(folder, options.get("overwrite", False))
+    check_folder(folder, options.get("overwrite", False), source)
     job = InjectJob(loaded, folder, per_image, seed)
     rows = run(job, source, None, **options).read()
     made = pa.Table.from_struct_array(rows["injected"].combine_chunks().flatten())
     if len(made):
-        write_table(made.drop_columns(list(TRUTH_NAMES)), folder / "catalog.csv", overwrite=True)
-        write_table(made.select(["object_id", *TRUTH_NAMES]), folder / "truth.csv", overwrite=True)
+        write_table(made.drop_columns(list(TRUTH_NAMES)), folder / CATALOG, overwrite=True)
+        write_table(made.select(["object_id", *TRUTH_NAMES]), folder / TRUTH, overwrite=True)
     counts = np.where(np.array(rows[ERROR.name].to_pylist()) == "", per_image, 0)
     return Catalog(rows.set_column(rows.schema.get_field_index("injected"), "injected", pa.array(counts)))

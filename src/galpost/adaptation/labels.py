@@ -99,7 +99,7 @@ def _galfit_files(labels: Labels | None) -> list[Path]:
     names = labels if isinstance(labels, list | tuple) else [labels]
     if not all(isinstance(name, str | os.PathLike) for name in names):
         return []
-    paths = [Path(name) for name in names]
+    paths = [Path(str(name)) for name in names]
     files = [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
     found = list(filter(is_galfit_output, files))
     if not found and files != paths[:1]:

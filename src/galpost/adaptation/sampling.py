@@ -55,7 +55,8 @@ def sample(
     usable = np.random.default_rng(seed).permutation(np.flatnonzero(np.isfinite(magnitudes)))
     if not len(usable):
         raise RequestError("No row has a magnitude. Name their column with --magnitude-column.")
-    edges = np.linspace(*np.quantile(magnitudes[usable], [0.002, 0.998]), _DEFAULT_BINS + 1)[1:-1]
+    bright, faint = np.quantile(magnitudes[usable], [0.002, 0.998])
+    edges = np.linspace(bright, faint, _DEFAULT_BINS + 1)[1:-1]
     groups = np.digitize(magnitudes[usable], np.sort(bins) if bins else edges)
     # Taking each bin's first row, then each one's second and so on, fills the bins evenly.
     turns = np.zeros(len(usable))

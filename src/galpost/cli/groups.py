@@ -9,7 +9,7 @@ Command = Callable[..., None]
 
 
 def with_options(*groups: Callable[..., dict[str, Any]]) -> Callable[[Command], Command]:
-    """Give a command the parameters of each group, and pass on what the groups return as its ``**options``."""
+    """Give a command each group's parameters, and pass on what the groups return as its ``**options``."""
 
     def decorate(command: Command) -> Command:
         own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]

@@ -16,7 +16,7 @@ from .settings import Band, LogUniformRadii, Population
 _GALAXY_COUNTS, _GALAXY_SLOPE = 1.5e5, 0.31
 _STAR_COUNTS, _STAR_SLOPE = 9e3, 0.15
 _BRIGHTEST = 15.5
-# In units of a pixel's noise: sources below the first flux have no visible shape, and below the second no effect.
+# In units of a pixel's noise: below the first flux a source shows no shape, and below the second, nothing.
 _SHAPELESS_FLUX, _NEGLIGIBLE_FLUX = 90.0, 4.0
 _SHAPES = Population(
     signal_to_noise=(1, 1),
