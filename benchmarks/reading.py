@@ -88,7 +88,8 @@ def time_patch(path: Path, rng: np.random.Generator) -> None:
             zip(x[:200].tolist(), y[:200].tolist(), strict=True),
         )
     print(
-        f"{WINDOW} px window of a 4200 px patch: {ours:.2f} ms; fitsio's sections: {theirs / ours:.1f} times as long"
+        f"{WINDOW} px window of a 4200 px patch: {ours:.2f} ms; "
+        f"fitsio's sections: {theirs / ours:.1f} times as long"
     )
 
 

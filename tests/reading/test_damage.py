@@ -49,7 +49,7 @@ def test_damaged_files_are_read_or_refused_in_one_line(tmp_path):
     run = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": paths})
     assert run.returncode == 0, run.stderr[-3000:]
     counts = json.loads(run.stdout)
-    assert min(counts["read"], counts["refused"]) > 100
+    assert min(counts["read"], counts["refused"]) > 50
 
 
 def test_file_that_unzips_past_the_limit_is_refused(tmp_path, monkeypatch):

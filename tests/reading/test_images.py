@@ -10,7 +10,7 @@ from astropy.io import fits
 from galpost import Images, RequestError
 from galpost.core.errors import RowError
 from galpost.core.psfs import fwhm
-from galpost.io import planes
+from galpost.io import planes, tiles
 from galpost.io.headers import parse_header
 from galpost.io.targets import open_targets
 from galpost.io.wcs import read_wcs
@@ -255,7 +255,7 @@ def test_position_is_never_silently_replaced_by_the_centre(tmp_path):
 
 @pytest.mark.parametrize("compressed", [False, True])
 def test_windows_are_the_pixels_around_their_targets(compressed, tmp_path, monkeypatch):
-    monkeypatch.setattr(planes, "_STRIP", (32, 48))
+    monkeypatch.setattr(tiles, "_STRIP", (32, 48))
     monkeypatch.setattr(planes, "_RESIDENT_BYTES", 1000)
     rng = np.random.default_rng(0)
     image = rng.normal(size=(300, 270)).astype("f4")
@@ -275,6 +275,25 @@ def test_windows_are_the_pixels_around_their_targets(compressed, tmp_path, monke
 def test_any_size_of_stamp_is_centred(shape, tmp_path):
     cutout = read(write_plain(tmp_path / "a.fits", np.ones(shape, "u1")))
     assert (cutout.image.shape, 2 * cutout.y + 1, 2 * cutout.x + 1) == ((1, *shape), *shape)
+
+
+def test_zeros_are_masked_where_they_pad_and_kept_where_they_are_counts():
+    rows, columns = np.indices((SIDE, SIDE))
+    unobserved = (columns > 60) | (rows < 3)
+    mask = read(np.where(unobserved, 0, galaxy().image + 1e-4), pixel_scale=SCALE).mask[0]
+    np.testing.assert_array_equal(mask, unobserved)
+    for counts in (np.random.default_rng(0).poisson(0.5, (SIDE, SIDE)), np.maximum(galaxy().image, 0)):
+        assert not read(counts, pixel_scale=SCALE).mask.any()
+
+
+@pytest.mark.parametrize("codec", ["RICE_1", "GZIP_1", "HCOMPRESS_1"])
+def test_quantised_tiles_are_those_of_astropy(codec, tmp_path):
+    image = galaxy().image.copy()
+    image[:2] = 3  # a flat tile cannot be quantised, so it is stored in another column
+    image[9, 9] = np.nan
+    fits.CompImageHDU(image, compression_type=codec).writeto(tmp_path / "a.fits.fz")
+    cutout, expected = read(tmp_path / "a.fits.fz", pixel_scale=SCALE), fits.getdata(tmp_path / "a.fits.fz")
+    np.testing.assert_allclose(np.where(cutout.mask, np.nan, cutout.image)[0], expected, atol=1e-6)
 
 
 def test_mask_bits_can_be_chosen(tmp_path):

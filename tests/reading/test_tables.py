@@ -42,7 +42,8 @@ TEXTS = {
     "trailing separators": PLAIN.replace("\n", ",\n"),
     "hsc": f"# sql: SELECT object_id, ra, dec, note\n# FROM pdr2_wide.forced\n# {PLAIN}",
     "comments": f"# a, b, c, d\n{HEADER}\n# none\n{BODY}# end\n",
-    "topcat ascii": '#  object_id   ra      dec   note\n  007  150.125 -0.25 é\n  42305088563206491 10.5 3 ""\n',
+    "topcat ascii": "#  object_id   ra      dec   note\n"
+    '  007  150.125 -0.25 é\n  42305088563206491 10.5 3 ""\n',
     "vizier": '#RESOURCE=yCat\n#Column\tra\t(A11)\n\nobject_id\tra\tdec\tnote\n \t"h:m:s"\t"d:m:s"\t\n'
     "------\t-----\t----\t-\n007\t10 00 30.0\t-00 15 00\té\n42305088563206491\t00 42 00\t+03 00 00\t \n\n",
 }
@@ -137,7 +138,7 @@ def test_types_suit_the_whole_of_a_long_file(tmp_path, monkeypatch):
 def test_columns_are_mapped_and_none_is_lost(tmp_path):
     table = table_of("ID,RAJ2000,ra,z,z\n007,1.5,2.5,3,4\n", tmp_path, object_id="id", ra="RAJ2000")
     assert table.to_pylist() == [{"object_id": "007", "ra": 1.5, "input_ra": 2.5, "z": 3, "input_z": 4}]
-    with pytest.raises(RequestError, match="no column 'DE'.*object_id, ra, dec, note"):
+    with pytest.raises(RequestError, match=r"no column 'DE'.*object_id, ra, dec, note"):
         table_of(PLAIN, tmp_path, dec="DE")
 
 

@@ -13,6 +13,7 @@ from .zeropoints import read_zeropoint
 Pixels = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 
 _LARGEST = 1e29  # Source Extractor and SWarp write 1e30 where there is no value
+_PADDING_SIDE = 3
 
 
 @dataclass(eq=False)
@@ -81,6 +82,8 @@ def clean(image: np.ndarray, bad: np.ndarray | None, sigma: np.ndarray | None) -
         sigma = _floats(sigma, np.float32)
         good &= sigma > 0
         good &= sigma < _LARGEST**0.5
+    if (padding := _padding(image, good)) is not None:
+        good &= ~padding
     mask = ~good
     if mask.any():
         image[mask] = 0
@@ -89,6 +92,23 @@ def clean(image: np.ndarray, bad: np.ndarray | None, sigma: np.ndarray | None) -
             usable = np.count_nonzero(good)
             sigma[mask] = sigma.sum() / usable if usable else 1
     return image, mask, sigma
+
+
+def _padding(image: np.ndarray, good: np.ndarray) -> np.ndarray | None:
+    """Return the solid areas of exact zeros with which mosaics and cutouts fill what was not observed."""
+    zero = image == 0
+    if np.count_nonzero(zero) < _PADDING_SIDE**2 or min(image.shape[-2:]) < _PADDING_SIDE:
+        return None
+    height, width = (side - _PADDING_SIDE + 1 for side in image.shape[-2:])
+    shifts = [np.s_[..., y : y + height, x : x + width] for y, x in np.ndindex(_PADDING_SIDE, _PADDING_SIDE)]
+    solid, padding = np.logical_and.reduce([zero[shift] for shift in shifts]), np.zeros_like(zero)
+    for shift in shifts:
+        padding[shift] |= solid
+    # In an image of few counts, or one without noise, zeros are data.
+    rest = good & ~padding
+    observed = np.count_nonzero(rest)
+    is_noisy = observed > image.size / 10 and np.count_nonzero(zero & rest) < observed / 7
+    return padding if is_noisy else None
 
 
 def _floats(values: np.ndarray, kind: type) -> np.ndarray:

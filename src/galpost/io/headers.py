@@ -33,6 +33,19 @@ def number(header: Header, keyword: str) -> float | None:
     return float(value) if type(value) not in (str, bool, type(None)) and math.isfinite(value) else None
 
 
+def count(header: Header, keyword: str, default: int | None = None) -> int:
+    """Return a card's value, which must be a whole number and not negative. Raises `ValueError` if not."""
+    value = header.get(keyword, default)
+    if type(value) is not int or value < 0:
+        raise ValueError(f"a header has {keyword} = {value}")
+    return value
+
+
+def axes(header: Header, keyword: str) -> tuple[int, ...]:
+    """Return the shape, in NumPy's order, that cards such as ``NAXIS`` and ``NAXIS1`` give."""
+    return tuple([count(header, f"{keyword}{axis}") for axis in range(count(header, keyword), 0, -1)])
+
+
 @lru_cache(maxsize=8192)
 def _entry(card: bytes) -> tuple[str, Any]:
     keyword, equals, field = card.decode("latin-1").partition("=")

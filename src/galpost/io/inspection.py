@@ -88,7 +88,7 @@ def inspect(source: Source, *, rows: int = 3, **options: Unpack[InputOptions]) -
 
 
 def _findings(reader: FileReader, row: Row, cutout: Cutout) -> dict[str, Finding]:
-    findings = {}
+    findings: dict[str, Finding] = {}
     for index, band in enumerate(reader.bands):
         settings = reader.settings(row, band)
         frame = reader.band_frame(settings, band)

@@ -6,18 +6,17 @@ import math
 import mmap
 import os
 import stat
-import warnings
 import weakref
 import zlib
 from dataclasses import dataclass, field
-from functools import lru_cache
 from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
 from ..core.errors import RowError
-from .headers import CARD, Header, number, parse_header
+from .headers import CARD, Header, axes, count, number, parse_header
+from .tiles import CompressedPixels
 
 MAX_SIDE = 500_000
 MAX_UNZIPPED_BYTES = 1 << 30
@@ -28,8 +27,6 @@ _BLOCK = 2880
 _TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 _READ_WHOLE_BYTES = 1 << 18  # below this, reading a file is quicker than mapping it
 _RESIDENT_BYTES = 1 << 28  # of all mapped files: enough for the three planes of an HSC patch
-_STRIP = (128, 4608)  # rows and columns of a compressed image that are decoded at once
-_MAX_TILE_PIXELS = 1 << 27
 
 Contents = bytes | mmap.mmap
 
@@ -106,16 +103,16 @@ def _fits_planes(contents: Contents, path: str) -> list[Plane]:
         header, start = _header(contents, start)
         if index == 0:
             primary = header
-        shape, bits = _shape(header, "NAXIS"), header.get("BITPIX")
+        shape, bits = axes(header, "NAXIS"), header.get("BITPIX")
         if bits not in _TYPES:
             raise ValueError(f"HDU {index} has BITPIX = {bits}")
-        if _count(header, "TFIELDS", 0) > 999 or _count(header, "GCOUNT", 1) > 1:
+        if count(header, "TFIELDS", 0) > 999 or count(header, "GCOUNT", 1) > 1:
             raise ValueError(f"HDU {index} has more columns or groups than FITS allows")
-        size = (math.prod(shape) + _count(header, "PCOUNT", 0)) * abs(int(bits)) // 8 if shape else 0
+        size = (math.prod(shape) + count(header, "PCOUNT", 0)) * abs(int(bits)) // 8 if shape else 0
         _check_length(contents, start + size)
         pixels: Any = None
         if "ZIMAGE" in header and size:
-            pixels = _CompressedPixels(path, index, header)
+            pixels = CompressedPixels(path, index, header, contents, start)
         elif len(shape) >= 2 and size and header.get("XTENSION", "IMAGE") == "IMAGE":
             pixels = _StoredPixels(np.ndarray(shape, _TYPES[bits], contents, start), header)
         if pixels is not None:
@@ -140,17 +137,6 @@ def _header(contents: Contents, start: int) -> tuple[Header, int]:
         if end < 0:
             raise ValueError(f"a header is cut short, or has over {MAX_HEADER_CARDS} cards")
     return parse_header(contents[start:end]), (end // _BLOCK + 1) * _BLOCK
-
-
-def _count(header: Header, keyword: str, default: int | None = None) -> int:
-    value = header.get(keyword, default)
-    if type(value) is not int or value < 0:
-        raise ValueError(f"a header has {keyword} = {value}")
-    return value
-
-
-def _shape(header: Header, keyword: str) -> tuple[int, ...]:
-    return tuple([_count(header, f"{keyword}{axis}") for axis in range(_count(header, keyword), 0, -1)])
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
@@ -191,53 +177,3 @@ def _note_use(mapping: mmap.mmap, size: int) -> None:
         _resident.clear()
         for other, _ in used:
             other.madvise(mmap.MADV_DONTNEED)
-
-
-class _CompressedPixels:
-    """A tile-compressed HDU, decoded in strips that neighbouring targets share."""
-
-    def __init__(self, path: str, index: int, header: Header) -> None:
-        self.shape = _shape(header, "ZNAXIS")
-        self._path, self._index = path, index
-        self._hdu: Any = None
-        sides = self.shape[::-1]
-        tile = [_count(header, f"ZTILE{i + 1}", 1 if i else side) for i, side in enumerate(sides)]
-        if not 0 < math.prod(tile) <= _MAX_TILE_PIXELS or header.get("NAXIS2") != math.prod(
-            -(-side // length) for side, length in zip(sides, tile, strict=True)
-        ):
-            raise ValueError(f"the tiles of HDU {index} do not match its size")
-
-    def __getitem__(self, key: Any) -> np.ndarray:
-        *layer, rows, columns = key
-        height, width = _STRIP
-        top, left = rows.start // height * height, columns.start // width * width
-        return np.block(
-            [
-                [
-                    _strip(self, tuple(layer), y, x)[
-                        max(rows.start - y, 0) : rows.stop - y, max(columns.start - x, 0) : columns.stop - x
-                    ]
-                    for x in range(left, columns.stop, width)
-                ]
-                for y in range(top, rows.stop, height)
-            ]
-        )
-
-    def decode(self, layer: tuple[int, ...], y: int, x: int) -> np.ndarray:
-        # Not CFITSIO, which is faster but never returns from a damaged gzip tile, and eats all memory.
-        from astropy.io import fits
-
-        rows = slice(y, min(y + _STRIP[0], self.shape[-2]))
-        columns = slice(x, min(x + _STRIP[1], self.shape[-1]))
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                if self._hdu is None:
-                    file = fits.open(self._path, memmap=False)
-                    weakref.finalize(self, file.close)
-                    self._hdu = file[self._index]
-                return np.asarray(self._hdu.section[(*layer, rows, columns)])
-        except Exception as error:  # each codec has its own ways to fail
-            raise RowError(f"Cannot decompress {self._path}: {' '.join(str(error).split())}") from error
-
-
-_strip = lru_cache(maxsize=100)(_CompressedPixels.decode)  # the three planes of an HSC patch

@@ -73,8 +73,8 @@ class TextTable:
             for name, kind in zip(dialect.names, kinds, strict=True):
                 if kind.grouped_by_points and is_known(name):
                     raise RequestError(
-                        f"{path} has decimal commas, so {name} = {kind.grouped_by_points} could be read in two "
-                        "ways. Save it without separators for thousands."
+                        f"{path} has decimal commas, so {name} = {kind.grouped_by_points} is ambiguous. "
+                        "Save it without separators for thousands."
                     )
                 if kind.grouped_by_points:
                     kind.keep_as_text()

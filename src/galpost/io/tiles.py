@@ -1,0 +1,125 @@
+"""Tile-compressed images, which CFITSIO decodes once they are known to be safe for it."""
+
+import math
+import mmap
+import os
+import re
+import warnings
+import weakref
+import zlib
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import RowError
+from .headers import Header, axes, count, number
+
+_STRIP = (128, 4608)  # rows and columns that are decoded at once
+_MAX_TILE_PIXELS = 1 << 27
+_CELL_FORMAT = re.compile(r"1?([PQDKJEI])(?:[BIJKED](?:\(\d*\))?)?")
+_CELL_TYPES = {"P": (">i4", 2), "Q": (">i8", 2), "D": ">f8", "K": ">i8", "J": ">i4", "E": ">f4", "I": ">i2"}
+
+
+class CompressedPixels:
+    """One HDU, decoded in strips that neighbouring targets share. Raises `ValueError` for a lying header.
+
+    Args:
+        path: The file.
+        index: The HDU's number.
+        header: Its cards.
+        contents: The file's bytes.
+        start: Where the HDU's table of tiles begins in them.
+    """
+
+    def __init__(
+        self, path: str, index: int, header: Header, contents: bytes | mmap.mmap, start: int
+    ) -> None:
+        self.shape = axes(header, "ZNAXIS")
+        self._path, self._index, self._header, self._contents = path, index, header, contents
+        self._hdu: Any = None
+        sides = list(enumerate(reversed(self.shape), 1))[::-1]
+        self._tile = [count(header, f"ZTILE{axis}", side if axis == 1 else 1) for axis, side in sides]
+        if not 0 < math.prod(self._tile) <= _MAX_TILE_PIXELS:
+            raise ValueError(f"HDU {index} has tiles of shape {self._tile}")
+        grid = [-(-side // length) for side, length in zip(self.shape, self._tile, strict=True)]
+        columns = range(1, count(header, "TFIELDS") + 1)
+        formats = [_CELL_FORMAT.fullmatch(str(header.get(f"TFORM{column}"))) for column in columns]
+        row = np.dtype(
+            [(str(header.get(f"TTYPE{i}")), _CELL_TYPES[f[1]]) for i, f in enumerate(formats, 1) if f]
+        )
+        if axes(header, "NAXIS") != (math.prod(grid), row.itemsize) or "COMPRESSED_DATA" not in (
+            row.names or ()
+        ):
+            raise ValueError(f"the tiles of HDU {index} do not match its header")
+        if header.get("ZBITPIX") not in (8, 16, 32, 64, -32, -64):
+            raise ValueError(f"HDU {index} has ZBITPIX = {header.get('ZBITPIX')}")
+        if str(header.get("ZCMPTYPE")).startswith("RICE") and not (
+            0 < count(header, "ZVAL1", 32) <= 256 and header.get("ZVAL2", 4) in (1, 2, 4, 8)
+        ):
+            raise ValueError(f"HDU {index} has impossible settings for Rice compression")
+        self._table = np.ndarray(grid, row, contents, start)
+        self._heap = start + count(header, "THEAP", self._table.nbytes)
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        *layer, rows, columns = key
+        height, width = _STRIP
+        top, left = rows.start // height * height, columns.start // width * width
+        return np.block(
+            [
+                [
+                    _strip(self, tuple(layer), y, x)[
+                        max(rows.start - y, 0) : rows.stop - y, max(columns.start - x, 0) : columns.stop - x
+                    ]
+                    for x in range(left, columns.stop, width)
+                ]
+                for y in range(top, rows.stop, height)
+            ]
+        )
+
+    def decode(self, layer: tuple[int, ...], y: int, x: int) -> np.ndarray:
+        """Return the strip that starts at a pixel."""
+        import fitsio
+
+        section = (
+            *(slice(place, place + 1) for place in layer),
+            slice(y, min(y + _STRIP[0], self.shape[-2])),
+            slice(x, min(x + _STRIP[1], self.shape[-1])),
+        )
+        try:
+            self._check_tiles(section)
+            with warnings.catch_warnings(action="ignore"):
+                if self._hdu is None:
+                    # CFITSIO takes brackets in a name as orders, such as to write a copy, so it sees none.
+                    descriptor = os.open(self._path, os.O_RDONLY)
+                    weakref.finalize(self, os.close, descriptor)
+                    self._hdu = fitsio.FITS(f"/dev/fd/{descriptor}")[self._index]
+                values = self._hdu[section].reshape([part.stop - part.start for part in section[-2:]])
+        except (OSError, ValueError, RuntimeError, TypeError, KeyError, zlib.error) as error:
+            raise RowError(f"Cannot decompress {self._path}: {' '.join(str(error).split())}") from error
+        if self._header["ZBITPIX"] > 0 and (blank := number(self._header, "BLANK")) is not None:
+            blank = blank * (number(self._header, "BSCALE") or 1) + (number(self._header, "BZERO") or 0)
+            values = np.where(np.isclose(values, blank, 1e-7, 0), np.nan, values)
+        return values
+
+    def _check_tiles(self, section: tuple[slice, ...]) -> None:
+        """Refuse tiles outside the file, and unfinished gzip streams, on which CFITSIO eats all memory."""
+        spans = zip(section, self._tile, strict=True)
+        tiles = self._table[tuple(slice(part.start // side, -(-part.stop // side)) for part, side in spans)]
+        for name in tiles.dtype.names or ():
+            if not tiles.dtype[name].shape:
+                continue
+            lengths, places = tiles[name].reshape(-1, 2).T.astype(np.int64)
+            room = len(self._contents) - self._heap
+            if ((lengths < 0) | (places < 0) | (places > room - lengths)).any():
+                raise ValueError("a tile lies outside the file.")
+            if "GZIP" not in (self._header.get("ZCMPTYPE", "") if name == "COMPRESSED_DATA" else name):
+                continue
+            for length, place in zip(lengths.tolist(), (self._heap + places).tolist(), strict=True):
+                stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
+                stream.decompress(self._contents[place : place + length], 8 * math.prod(self._tile) + 1)
+                if length and not stream.eof:
+                    raise ValueError("a tile is damaged.")
+
+
+_strip = lru_cache(maxsize=100)(CompressedPixels.decode)  # the three planes of an HSC patch
