@@ -45,7 +45,7 @@ def write_samples(folder):
 def test_damaged_files_are_read_or_refused_in_one_line(tmp_path):
     write_samples(tmp_path)
     paths = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
-    command = [sys.executable, "-m", "reading.damage", tmp_path, "0", "60"]
+    command = [sys.executable, "-m", "reading.damage", tmp_path, "0", "40"]
     run = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": paths})
     assert run.returncode == 0, run.stderr[-3000:]
     counts = json.loads(run.stdout)
