@@ -135,3 +135,15 @@ def test_command(tmp_path):
     assert 2 <= row["bulge_n"] <= 3
     assert len(row["bt_samples"]) == 7
     assert "--bound bulge_n=2:6" in str(CliRunner().invoke(app, [*command, "--bound", "bulge_n=2"]).exception)
+
+
+def test_image_blocks_replace_only_each_other(tmp_path):
+    _, options = write_files(tmp_path)
+    source, blocks = tmp_path / "galaxy.fits", tmp_path / "blocks"
+    for _ in range(2):
+        galpost.fit(source, images=blocks, overwrite=True, **options)
+    (block,) = blocks.iterdir()
+    block.write_bytes(source.read_bytes())
+    with pytest.raises(galpost.RequestError, match="not an image block"):
+        galpost.fit(source, images=blocks, overwrite=True, **options)
+    assert block.read_bytes() == source.read_bytes()

@@ -17,7 +17,7 @@ WINDOW = 512
 
 _FIRST_WINDOW = 100
 _SMOOTHING = np.outer(*2 * [np.array([1, 4, 6, 4, 1], np.float32)])
-_THRESHOLD = 0.85  # in a pixel's noise, which is three times that of the smoothed image
+_THRESHOLD = 0.85  # of a pixel's noise, and so three times the smoothed image's
 _STAMP_RADII = 5.0
 _MOST_NEIGHBOURS = 4
 _MASK_GROWTH = 1.3

@@ -23,9 +23,8 @@ from .scene import Scene
 from .seeing import Seeing, seeings_for
 
 _LEAST_SIGNIFICANCE = 5.0
-_HIDDEN_AREA = (
-    20.0  # in squared half-light radii: over this, the sky's ripples cannot be told from the galaxy
-)
+# Over this many squared half-light radii, the sky's ripples cannot be told from the galaxy.
+_HIDDEN_AREA = 28.0
 
 
 @dataclass(frozen=True)

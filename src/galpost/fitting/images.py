@@ -20,6 +20,8 @@ from .scene import Scene
 from .search import fit_jointly
 from .seeing import seeings_for
 
+_CREATOR = "galpost fit"
+
 
 class FitImages(NamedTuple):
     """The stamp that was fitted, as 2-D arrays in the image's units.
@@ -84,8 +86,13 @@ def write_block(path: Path, images: FitImages, values: np.ndarray, units: Units,
         "RESIDUAL": (images.residual, {"OBJECT": "residual map"}),
         "MASK": (images.mask.astype(np.uint8), {"OBJECT": "mask"}),
     }
+    # The folder may be the input's own, whose cutouts are named after the same galaxies.
+    if path.exists() and fitsio.read_header(path).get("CREATOR") != _CREATOR:
+        raise RequestError(
+            f"{path} is not an image block, and will not be replaced. Choose another --images."
+        )
     with atomic_path(path) as temporary, fitsio.FITS(temporary, "rw") as file:
-        file.write(np.zeros_like(images.model))
+        file.write(np.zeros_like(images.model), header={"CREATOR": _CREATOR})
         for name, (plane, cards) in planes.items():
             file.write(np.array(plane), extname=name, header=place | cards)
 

@@ -18,7 +18,7 @@ from .search import Fit
 AXES = 5
 _STEP = 0.3  # in sigmas: a longer one would leave a curved valley, or be cut short by a bound
 _PURE_DISTANCE = 0.5  # how far beyond its end of bt a pure disk or bulge is put
-_STRAY_EFFECT = np.outer(*2 * [np.array([0, 1, 1, 0, 1])])
+_STRAY_EFFECT = np.outer(*2 * [np.array([0, 0.7, 0.7, 0, 1])])
 _MISMATCH_EFFECT = np.outer(*2 * [np.array([0, 0.5, 0.5, 0, 0.25])]) + np.diag([0.5, 0, 0.2, 3.5, 0.2]) ** 2
 _FLOOR = np.diag([1e-3, 1e-3, 1e-3, 3e-3, 5e-4]) ** 2  # the renderer's and the tables' own errors
 
