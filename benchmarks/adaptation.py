@@ -22,7 +22,7 @@ width = 128
 depth = 2
 components = 3
 [training]
-steps = 1500
+steps = 1000
 batch_size = 96
 reuse = 3
 learning_rate = 0.004

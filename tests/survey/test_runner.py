@@ -28,7 +28,7 @@ def counted(count):
 
 
 def finished_parts(output):
-    return len(list(Path(f"{output}.parts").glob("*.arrow")))
+    return len(list(Path(f"{output}.parts").glob("[!.]*.arrow")))
 
 
 class StoppedJob(PixelJob):

@@ -18,7 +18,7 @@ from ..network.examples import Examples, SceneSource, collect, examples_from, st
 from ..network.model import Model, ModelName, load_model
 from ..network.optimisation import optimise
 from ..network.recipe import Limits, Recipe, RecipeName, recipe_values, validated
-from ..network.training import HELD_OUT, TRAINING, SimulatedScenes, limits_for, prior_of, running
+from ..network.training import TRAINING, SimulatedScenes, limits_for, prior_of, running
 from ..simulation.scenes import Scene
 from .labels import Labels, match_labels
 from .report import FEWEST_TO_TRUST, Report, figures
@@ -29,6 +29,7 @@ Item = TypeVar("Item")
 _SHARES = (0.75, 0.05, 0.20)
 _STEPS, _BATCH, _EPOCHS, _PATIENCE = 700, 64, 20, 4
 _INJECTED_HELD_OUT = 2500
+_FIRST_STREAM = 10  # clear of the streams of train and simulate
 _FEWEST_LABELS, _MANY_LABELS, _PRIOR_SAMPLE = 10, 1000, 8000
 _FROM_RECIPE = ("population", "conditions", "largest_radius_pixels", "targets")
 
@@ -170,7 +171,7 @@ def _injected(model: Model, targets: Targets) -> _Material:
         notes.append("These are too few images to hold any out, so the figures may flatter the model.")
     training, validation, test = (
         InjectedScenes(targets.reader, part, model.recipe, purpose)
-        for purpose, part in enumerate(parts, HELD_OUT + 1)
+        for purpose, part in enumerate(parts, _FIRST_STREAM)
     )
     # A twentieth of a small survey is too little sky to calibrate on, and noise there is not learnt anyway.
     if len(validation.rows) < FEWEST_TO_TRUST:

@@ -2,18 +2,15 @@
 
 import math
 
-from ..core.cutout import window_slices
+from ..core.flags import centre_masked, largest_uncut_radius, noise_mismatch
 from . import priors
 from .model import BT, BULGE, DISK, FLUX, INDEX, RADIUS, RATIO, X, Y, share_of
 from .parameters import Units
 from .priors import SlotLimits
 from .search import Fit
 
-NOISE_MAP_TOLERANCE = 2.0
 _POOR_MISMATCH = 0.2
 _BLENDED = 0.25
-_EDGE_IN_RADII = 2.0
-_CORE_PIXELS = 3
 _UNRESOLVED = 0.1  # of the PSF's width
 
 
@@ -23,24 +20,18 @@ def raise_flags(
     """Return whether a fit earns each flag, given its semi-major radius in pixels and `Scene.crowding`."""
     cutout, stamp, best = units.cutout, units.stamp, fit.best
     x, y = best[X] + stamp.origin[0], best[Y] + stamp.origin[1]
-    height, width = cutout.mask.shape[1:]
-    margin = min(x, y, width - 1 - x, height - 1 - y) + 0.5
-    cores = (
-        window_slices(cutout.mask.shape, px, py, _CORE_PIXELS) for px, py in ((x, y), (cutout.x, cutout.y))
-    )
     unsettled = sum(weight for weight, s in zip(fit.weights, fit.solutions, strict=True) if not s.converged)
     return {
         "not_converged": unsettled > 0.5,
         "at_bound": _at_bound(fit, limits),
         "poor_fit": fit.roughness.mismatch > _POOR_MISMATCH,
         "blended": crowding > _BLENDED,
-        "edge": margin < _EDGE_IN_RADII * max(radius, stamp.seen_radius),
-        "centre_masked": any(cutout.mask[0][core].any() for core in cores),
+        "edge": max(radius, stamp.seen_radius) > largest_uncut_radius(cutout, x, y),
+        "centre_masked": centre_masked(cutout, x, y, bands=slice(1)),
         "off_centre": math.hypot(x - cutout.x, y - cutout.y) > max(stamp.fwhm, stamp.seen_radius),
         "point_like": radius < _UNRESOLVED * stamp.fwhm,
         "no_psf": cutout.psfs is None,
-        "noise_mismatch": stamp.sky.scatter > NOISE_MAP_TOLERANCE
-        or stamp.sky.scatter < 1 / NOISE_MAP_TOLERANCE,
+        "noise_mismatch": bool(noise_mismatch(stamp.sky.scatter)),
     }
 
 
