@@ -4,7 +4,7 @@ import numpy as np
 
 from .cutout import Cutout, window_slices
 
-_NOISE_MAP_TOLERANCE = 2.0
+NOISE_MAP_TOLERANCE = 2.0
 _EDGE_IN_RADII = 2.0
 _CORE_PIXELS = 3
 
@@ -25,4 +25,4 @@ def centre_masked(cutout: Cutout, x: float, y: float, bands: slice = slice(None)
 
 def noise_mismatch(ratio: float | np.ndarray) -> np.ndarray:
     """Whether the sky's scatter over the noise map's value is too far from 1. NaN stands for no map."""
-    return np.asarray(abs(np.log(ratio)) > np.log(_NOISE_MAP_TOLERANCE))
+    return np.asarray(abs(np.log(ratio)) > np.log(NOISE_MAP_TOLERANCE))

@@ -8,11 +8,12 @@ import numpy as np
 
 from ..core.cutout import Cutout
 from ..core.errors import RowError
+from ..core.flags import NOISE_MAP_TOLERANCE
 from ..core.randomness import stream
 from . import mcmc, paper, search, summary
 from .columns import describe
 from .detection import cut_stamp
-from .flags import NOISE_MAP_TOLERANCE, raise_flags
+from .flags import raise_flags
 from .gaussians import Mixture, joined
 from .images import FitImages, images_of
 from .model import FLUX, SKY, draw_light
