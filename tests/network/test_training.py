@@ -63,6 +63,16 @@ def test_training_learns_resumes_and_refuses_another_recipe(tmp_path):
         galpost.train(recipe(tmp_path), output)
 
 
+def test_training_can_go_on_from_another_model(tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    galpost.train(recipe(tmp_path, 30), first, progress=False)
+    galpost.train(recipe(tmp_path, 3), second, start=first, progress=False)
+    earlier, _, later = load_model(second).history
+    assert later["curve"][-1]["validation"] < earlier["curve"][0]["validation"]
+    with pytest.raises(RequestError, match="another network"):
+        galpost.train(recipe(tmp_path), tmp_path / "third", start=BUNDLED)
+
+
 def test_a_seed_fixes_the_model_whatever_the_workers(tmp_path):
     for workers in (0, 1):
         galpost.train(recipe(tmp_path), tmp_path / f"{workers}", workers=workers, progress=False)

@@ -14,11 +14,12 @@ import torch
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from ..core.errors import RequestError
 from ..io.atomic import atomic_path, check_destination
 from ..simulation.scenes import GALAXIES_PER_SKY, Scene, draw_scenes
 from .calibration import best_widening, posteriors_for
 from .examples import CONDITIONS, Examples, collect, stream
-from .model import Model, resolve_device
+from .model import Model, ModelName, load_model, resolve_device
 from .optimisation import Curve, Run, optimise
 from .prior import fit_prior
 from .recipe import Limits, Recipe, RecipeName, load_recipe
@@ -45,6 +46,7 @@ def train(
     recipe: RecipeName | Recipe,
     output: str | PathLike[str],
     *,
+    start: ModelName = None,
     device: str = "auto",
     workers: int | None = None,
     minutes: float | None = None,
@@ -59,6 +61,7 @@ def train(
     Args:
         recipe: A TOML file, or the name of a shipped recipe.
         output: The model file to write.
+        start: A model of the same architecture and targets to go on from, in place of random weights.
         device: ``cpu``, ``cuda``, or ``auto`` for CUDA where there is one.
         workers: Processes that simulate; by default all cores but one with CUDA, and none without.
         minutes: Save and stop after this long.
@@ -71,6 +74,8 @@ def train(
     deadline = math.inf if minutes is None else time.monotonic() + 60 * minutes
     path, model = Path(output), Model.untrained(load_recipe(recipe))
     check_destination(path, overwrite)
+    if start is not None:
+        _take_weights(model, load_model(start), start)
     checkpoint = path.with_name(path.name + ".checkpoint")
     with running(model, device, workers, progress) as run:
         run.checkpoint, run.deadline = checkpoint, deadline
@@ -83,12 +88,21 @@ def train(
     return finished
 
 
+def _take_weights(model: Model, earlier: Model, name: ModelName) -> None:
+    shapes = [(one.recipe.network, one.axes, len(one.recipe.band)) for one in (model, earlier)]
+    if shapes[0] != shapes[1]:
+        raise RequestError(f"{name} has another network, targets or bands than the recipe. Make them agree.")
+    model.network.load_state_dict(earlier.network.state_dict())
+    model.history = [*earlier.history, {"stage": "start", "training": earlier.recipe.training.model_dump()}]
+
+
 def train_on_simulations(model: Model, run: Run) -> Curve:
-    """Train an untrained model and, if that finishes, calibrate it and set its limits."""
+    """Train a model and, if that finishes, calibrate it and set its limits."""
     recipe, count = model.recipe, model.recipe.training.validation
     held_out = collect(stream(model, SimulatedScenes(recipe, HELD_OUT), 0, run.workers), 2 * count)
     validation, calibration = held_out.take(slice(count)), held_out.take(slice(count, None))
-    model.network.standardise(validation.features.to(model.device), validation.targets.to(model.device))
+    if not model.history:
+        model.network.standardise(validation.features.to(model.device), validation.targets.to(model.device))
     curve = optimise(model, SimulatedScenes(recipe, TRAINING), validation, run)
     if curve[-1]["step"] == recipe.training.steps:
         model.round_weights()

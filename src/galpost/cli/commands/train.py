@@ -19,6 +19,7 @@ RecipeArgument = Annotated[
 def train(
     recipe: RecipeArgument,
     output: ModelOutput,
+    start: Annotated[Path | None, Option(help="A model to go on from, in place of random weights.")] = None,
     device: Device = "auto",
     workers: TrainingWorkers = None,
     minutes: Annotated[
@@ -27,7 +28,7 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model on simulated galaxies. The same command resumes an unfinished run."""
-    if galpost.train(recipe, output, device=device, workers=workers, minutes=minutes, overwrite=overwrite):
+    if galpost.train(**locals()):
         echo(f"Wrote {output}", err=True)
     else:
         echo("Stopped at the time limit. Run the same command to go on.", err=True)
