@@ -75,7 +75,7 @@ def finetune(
         recipe: Its population, conditions and targets replace the model's.
         model: The model to start from; by default the bundled one.
         steps: The most steps, of 64 galaxies each. By default up to 700, and fewer for few labels.
-        learning_rate: By default a tenth of the one that the model was trained with.
+        learning_rate: By default 1.2e-4, or for a model trained with SGD a tenth of its own.
         seed: Keys the split and the training.
         device: ``cpu``, ``cuda``, or ``auto`` for CUDA where there is one.
         workers: Processes that prepare galaxies, as for `train`.

@@ -3,6 +3,7 @@
 Each module in `commands` has a Typer ``app``. They import nothing heavy until run, so that help is quick.
 """
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -24,8 +25,12 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    # Sweeping the libraries' objects for garbage, as they load and again at exit, is a fifth of a short run.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="galpost")
     except RequestError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2)
+    finally:
+        gc.freeze()

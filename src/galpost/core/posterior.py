@@ -49,12 +49,8 @@ class Posterior:
         quantity, points = self.mixture.quantity(name), np.asarray(values, float)
         weights, means, widths = (array[0] for array in self.mixture.marginal(name))
         with np.errstate(all="ignore"):
-            stretch, possible = {
-                "linear": (1.0, np.isfinite(points)),
-                "log": (points, points > 0),
-                "logit": (points * (1 - points), (points > 0) & (points < 1)),
-                "fraction": (1.0, (points >= 0) & (points <= 1)),
-            }[quantity.transform]
+            stretch = quantity.stretch(points)
+            possible = (stretch > 0) & ((quantity.transform != "fraction") | (abs(points - 0.5) <= 0.5))
             latent = (
                 np.log(points / (1 - points)) if quantity.transform == "logit" else quantity.to_latent(points)
             )
