@@ -66,9 +66,11 @@ def test_training_learns_resumes_and_refuses_another_recipe(tmp_path):
 def test_training_can_go_on_from_another_model(tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
     galpost.train(recipe(tmp_path, 30), first, progress=False)
-    galpost.train(recipe(tmp_path, 3), second, start=first, progress=False)
+    gentle = recipe(tmp_path, 3)
+    gentle.write_text(gentle.read_text().replace("0.004", "1e-7"))
+    galpost.train(gentle, second, start=first, progress=False)
     earlier, _, later = load_model(second).history
-    assert later["curve"][-1]["validation"] < earlier["curve"][0]["validation"]
+    assert later["curve"][-1]["validation"] == pytest.approx(earlier["curve"][-1]["validation"], abs=0.05)
     with pytest.raises(RequestError, match="another network"):
         galpost.train(recipe(tmp_path), tmp_path / "third", start=BUNDLED)
 

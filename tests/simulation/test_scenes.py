@@ -48,7 +48,7 @@ def test_the_noise_map_describes_the_noise():
         population=[population(magnitude=(14, 14))], conditions={"shot_noise": 1, "noise_map": 1}
     )
     ratios = []
-    for seed in range(12):
+    for seed in range(40):
         one, two = (scene.cutout for scene in draw_scenes(simulation, seed, count=2, repeats=2))
         core = np.s_[0, 38:58, 38:58]
         if one.sigma[core].mean() > 1.5 * one.sigma.min() and two.sigma[core].mean() > 1.5 * two.sigma.min():

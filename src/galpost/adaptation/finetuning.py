@@ -75,7 +75,7 @@ def finetune(
         recipe: Its population, conditions and targets replace the model's.
         model: The model to start from; by default the bundled one.
         steps: The most steps, of 64 galaxies each. By default up to 700, and fewer for few labels.
-        learning_rate: By default 1.2e-4, or for a model trained with SGD a tenth of its own.
+        learning_rate: By default 6e-5, or for a model trained with SGD a tenth of its own.
         seed: Keys the split and the training.
         device: ``cpu``, ``cuda``, or ``auto`` for CUDA where there is one.
         workers: Processes that prepare galaxies, as for `train`.
@@ -140,7 +140,7 @@ def _recipe_for(old: Recipe, changes: RecipeName | None, seed: int, learning_rat
     values |= {key: given[key] for key in _FROM_RECIPE if key in given}
     values["conditions"] = old.conditions.model_dump() | values["conditions"]
     sgd = old.training.optimiser == "sgd"
-    usual_rate = old.training.learning_rate / 10 if sgd else 1.2e-4
+    usual_rate = old.training.learning_rate / 10 if sgd else 6e-5
     values["training"] |= {"seed": seed, "learning_rate": learning_rate or usual_rate, "checks": 10}
     values["training"] |= {"reuse": 1.0, "repeats": 1, "pool": 2048}
     if not sgd:
