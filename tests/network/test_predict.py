@@ -144,9 +144,9 @@ def test_the_crop_conserves_light(cell):
 
 def test_the_bundled_model_is_small_and_made_by_its_recipe():
     assert BUNDLED.stat().st_size < 10e6
-    model, recipe = load_model(), load_recipe("default")
+    model, recipe = load_model(), load_recipe("default-polish")
     assert model.recipe == recipe
-    assert model.history[0]["curve"][-1]["step"] == recipe.training.steps
+    assert model.history[-1]["curve"][-1]["step"] == recipe.training.steps
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
