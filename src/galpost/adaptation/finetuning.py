@@ -31,6 +31,7 @@ _STEPS, _BATCH, _EPOCHS, _PATIENCE = 700, 64, 20, 4
 _INJECTED_HELD_OUT = 2500
 _FIRST_STREAM = 10  # clear of the streams of train and simulate
 _FEWEST_LABELS, _MANY_LABELS, _PRIOR_SAMPLE = 10, 1000, 8000
+_ENOUGH_LABELS, _MOST_SPARED = 8000, 2000
 _FROM_RECIPE = ("population", "conditions", "largest_radius_pixels", "targets")
 
 
@@ -39,6 +40,7 @@ class _Material(NamedTuple):
 
     training: SceneSource
     validation: Examples
+    calibration: Examples
     test: Examples
     sample: Examples
     steps: int
@@ -105,10 +107,9 @@ def finetune(
     else:
         tuned.round_weights()
         tuned.prior = prior_of(tuned, material.sample)
-    if material.validation.size >= FEWEST_TO_TRUST:
-        tuned.widening = best_widening(
-            posteriors_for(tuned, material.validation), material.validation, tuned.widening
-        )
+    if material.calibration.size >= FEWEST_TO_TRUST:
+        posteriors = posteriors_for(tuned, material.calibration)
+        tuned.widening = best_widening(posteriors, material.calibration, tuned.widening)
     if material.sample.size >= _MANY_LABELS:
         limits = limits_for(material.sample, Limits())
         tuned.recipe = tuned.recipe.model_copy(update={"limits": limits})
@@ -177,7 +178,9 @@ def _injected(model: Model, targets: Targets) -> _Material:
     if len(validation.rows) < FEWEST_TO_TRUST:
         validation = replace(validation, rows=parts[0] + parts[1])
     held_out = [collect(stream(model, source, 0, 0), _INJECTED_HELD_OUT) for source in (validation, test)]
-    return _Material(training, held_out[0], held_out[1], held_out[0], _STEPS, notes, {"labels": "injected"})
+    return _Material(
+        training, held_out[0], held_out[0], held_out[1], held_out[0], _STEPS, notes, {"labels": "injected"}
+    )
 
 
 def _labelled(
@@ -190,8 +193,12 @@ def _labelled(
     training, validation, test = split(
         galaxies, [one.row["object_id"] for one in galaxies], recipe.training.seed
     )
+    # Where there are more labels than the steps can use well, some are worth more to the calibration.
+    spare = min(max(len(training) - _ENOUGH_LABELS, 0), _MOST_SPARED)
+    mixed = sorted(training, key=lambda one: random_stream(0, one.row["object_id"], "spare").random())
+    spared, training = mixed[:spare], mixed[spare:]
     notes = [
-        f"{len(training):,} galaxies were trained on and {len(validation):,} validated; "
+        f"{len(training):,} galaxies were trained on and {len(validation) + spare:,} held back; "
         f"{flagged:,} flagged fits were left out."
     ]
     if len(validation) < FEWEST_TO_TRUST:
@@ -205,13 +212,13 @@ def _labelled(
         few = len(training) < _MANY_LABELS and model.axes == original.axes
         rehearsal = SimulatedScenes(recipe, TRAINING)
         source = _Rehearsing(source, rehearsal, 3 * CHUNK if few else CHUNK // 8, few)
-    held_out = [
+    checked, calibration, tested, sample = (
         examples_from(model, readable(targets.reader, part, recipe, window))
-        for part in (validation, test, training[:_PRIOR_SAMPLE])
-    ]
+        for part in (validation, validation + spared, test, training[:_PRIOR_SAMPLE])
+    )
     steps = int(np.clip(_EPOCHS * len(training) // recipe.training.batch_size, 20, _STEPS))
-    record = {"labels": "given", "seen": sorted({one.row["object_id"] for one in training + validation})}
-    return _Material(source, held_out[0], held_out[1], held_out[2], steps, notes, record)
+    record = {"labels": "given", "seen": sorted({one.row["object_id"] for one in mixed + validation})}
+    return _Material(source, checked, calibration, tested, sample, steps, notes, record)
 
 
 @dataclass(frozen=True)

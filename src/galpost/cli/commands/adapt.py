@@ -81,7 +81,9 @@ def finetune(
     recipe: RecipeOption = None,
     model: ModelFile = None,
     steps: Annotated[int | None, Option(min=1, help="The most steps. Default: up to 700.")] = None,
-    learning_rate: Annotated[float | None, Option(help="Default: 6e-5, or a tenth of an SGD model's own.")] = None,
+    learning_rate: Annotated[
+        float | None, Option(help="Default: 6e-5, or a tenth of an SGD model's own.")
+    ] = None,
     seed: Seed = 0,
     device: Device = "auto",
     workers: TrainingWorkers = None,
