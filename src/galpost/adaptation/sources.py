@@ -22,19 +22,15 @@ _SCENES_PER_IMAGE = 8
 _ATTEMPTS = 200
 
 
-def labelled_scene(reader: Reader, galaxy: Labelled, recipe: Recipe, window: int) -> Scene:
-    cutout = reader.read(galaxy.row, window)
-    unknown = {axis.name: math.nan for axis in recipe.targets}
-    return Scene(cutout, unknown | galaxy.truth(cutout.pixel_scale, cutout.zeropoint))
-
-
 def readable(reader: Reader, galaxies: Sequence[Labelled], recipe: Recipe, window: int) -> Iterator[Scene]:
     """Yield the scene of each galaxy whose files can be read."""
+    unknown = {axis.name: math.nan for axis in recipe.targets}
     for galaxy in galaxies:
         try:
-            yield labelled_scene(reader, galaxy, recipe, window)
+            cutout = reader.read(galaxy.row, window)
         except RowError:
             continue
+        yield Scene(cutout, unknown | galaxy.truth(cutout.pixel_scale, cutout.zeropoint))
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,6 @@ FLUX, X, Y, RADIUS, INDEX, RATIO, ANGLE = range(BLOCK)
 DISK, BULGE, NEIGHBOURS = 0, BLOCK, 2 * BLOCK
 BT = BULGE + FLUX
 SKY = -1
-TARGET_SIZE = NEIGHBOURS + 1
 
 
 def block_of(part: Component) -> list[float]:
