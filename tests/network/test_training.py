@@ -10,7 +10,7 @@ from galpost import RequestError
 from galpost.core.mixtures import Mixtures
 from galpost.core.quantities import BT, FLUX
 from galpost.network.calibration import best_widening, coverage
-from galpost.network.examples import Examples
+from galpost.network.examples import Examples, Pool
 from galpost.network.model import BUNDLED, load_model
 from galpost.network.muon import Muon
 from galpost.network.recipe import load_recipe
@@ -73,6 +73,30 @@ def test_training_can_go_on_from_another_model(tmp_path):
     assert later["curve"][-1]["validation"] == pytest.approx(earlier["curve"][-1]["validation"], abs=0.05)
     with pytest.raises(RequestError, match="another network"):
         galpost.train(recipe(tmp_path), tmp_path / "third", start=BUNDLED)
+
+
+def test_frozen_layers_stay_as_they_were(tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    galpost.train(path := recipe(tmp_path), first, progress=False)
+    path.write_text(path.read_text() + 'frozen = ["stem", "merge"]')
+    galpost.train(path, second, start=first, progress=False)
+    before, after = (load_model(file).network.state_dict() for file in (first, second))
+    same = {name for name in before if torch.equal(before[name], after[name])}
+    assert {"stem.weight", "merge.weight", "merge.bias"} <= same
+    assert not {"middle.weight", "head.weight"} & same
+    path.write_text(path.read_text().replace("merge", "marge"))
+    with pytest.raises(RequestError, match=r"frozen must name.* merge,"):
+        galpost.train(path, tmp_path / "third", progress=False)
+
+
+@pytest.mark.parametrize("reuse", [1, 3])
+def test_the_pool_uses_every_example_about_equally(reuse):
+    chunks = (Examples(*[torch.arange(first, first + 10)] * 6) for first in range(0, 10**6, 10))
+    pool = Pool(chunks, 200, torch.device("cpu"))
+    drawn = torch.cat([pool.draw(30, 200 + step * 30 / reuse).targets for step in range(300)])
+    uses = drawn.bincount()[400:2400].float()
+    assert uses.mean() == pytest.approx(reuse, abs=0.05)
+    assert uses.var() < 0.2  # random draws would give `reuse`
 
 
 def test_a_seed_fixes_the_model_whatever_the_workers(tmp_path):

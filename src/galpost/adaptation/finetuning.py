@@ -143,7 +143,7 @@ def _recipe_for(old: Recipe, changes: RecipeName | None, seed: int, learning_rat
     sgd = old.training.optimiser == "sgd"
     usual_rate = old.training.learning_rate / 10 if sgd else 6e-5
     values["training"] |= {"seed": seed, "learning_rate": learning_rate or usual_rate, "checks": 10}
-    values["training"] |= {"reuse": 1.0, "repeats": 1, "pool": 2048}
+    values["training"] |= {"reuse": 1.0, "repeats": 1, "pool": 2048, "frozen": ()}
     if not sgd:
         values["training"] |= {"optimiser": "adamw", "batch_size": _BATCH, "weight_decay": 0.0}
     return validated(values, f"The recipe {changes}" if changes else "The request")
@@ -212,10 +212,11 @@ def _labelled(
         few = len(training) < _MANY_LABELS and model.axes == original.axes
         rehearsal = SimulatedScenes(recipe, TRAINING)
         source = _Rehearsing(source, rehearsal, 3 * CHUNK if few else CHUNK // 8, few)
-    checked, calibration, tested, sample = (
+    calibration, tested, sample = (
         examples_from(model, readable(targets.reader, part, recipe, window))
-        for part in (validation, validation + spared, test, training[:_PRIOR_SAMPLE])
+        for part in (validation + spared, test, training[:_PRIOR_SAMPLE])
     )
+    checked = calibration.take(slice(len(validation)))
     steps = int(np.clip(_EPOCHS * len(training) // recipe.training.batch_size, 20, _STEPS))
     record = {"labels": "given", "seen": sorted({one.row["object_id"] for one in mixed + validation})}
     return _Material(source, checked, calibration, tested, sample, steps, notes, record)

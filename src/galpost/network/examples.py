@@ -50,6 +50,9 @@ class Examples(NamedTuple):
     def take(self, rows: Tensor | slice) -> "Examples":
         return Examples(*(part[rows] for part in self))
 
+    def pieces(self, size: int) -> Iterator["Examples"]:
+        return (self.take(slice(first, first + size)) for first in range(0, self.size, size))
+
     def to(self, device: torch.device) -> "Examples":
         return Examples(*(part.to(device) for part in self))
 
@@ -140,10 +143,14 @@ class Pool:
     def __init__(self, chunks: Iterator[Examples], capacity: int, device: torch.device) -> None:
         self._chunks, self._capacity, self._device = chunks, capacity, device
         self._store: Examples | None = None
-        self.received = self.chunks_taken = 0
+        self._order = torch.randperm(capacity, generator=torch.Generator().manual_seed(0)).to(device)
+        self.received = self.chunks_taken = self._drawn = 0
 
     def draw(self, count: int, received: float) -> Examples:
-        """Return random examples, once at least `received` have come from the stream in all."""
+        """Return the next examples of a shuffled sweep, once `received` have come from the stream in all.
+
+        A sweep uses each as often as any other. Random draws would skip a third, and repeat others.
+        """
         while self._store is None or self.received < received:
             chunk = next(self._chunks).take(slice(self._capacity)).to(self._device)
             if self._store is None:
@@ -154,6 +161,6 @@ class Pool:
             for stored, part in zip(self._store, chunk, strict=True):
                 stored[rows] = part
             self.received, self.chunks_taken = self.received + chunk.size, self.chunks_taken + 1
-        return self._store.take(
-            torch.randint(min(self.received, self._capacity), (count,), device=self._device)
-        )
+        turns = torch.arange(self._drawn, self._drawn + count, device=self._device) % self._capacity
+        self._drawn += count
+        return self._store.take(self._order[turns] % min(self.received, self._capacity))

@@ -5,13 +5,14 @@ import functools
 import math
 import pickle
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch.nn import Parameter
 from torch.optim import Optimizer
 
 from ..core.errors import RequestError
@@ -24,7 +25,7 @@ from .recipe import Training
 
 CHECKPOINT_VERSION = 1
 _WARM_UP_STEPS, _DECAY_SHARE = 300, 0.75
-_VALIDATION_PIXELS = 1 << 22
+_PIXELS_AT_ONCE = 1 << 20  # on a CPU, more would overflow the caches
 
 Curve = list[dict[str, float]]
 
@@ -59,12 +60,13 @@ def optimise(
     which may be those that it started with.
     """
     settings, network, device = model.recipe.training, model.network, model.device
-    optimisers = _optimisers(model, settings)
+    parameters = _unfrozen(model)
+    optimisers = _optimisers(parameters, settings)
     state = _resume(model, optimisers, run.checkpoint)
     start, curve = state["step"], state["curve"]
     pool = Pool(stream(model, source, state["chunks"], run.workers), settings.pool, device)
     head_start = min(settings.pool, settings.batch_size * min(40, settings.steps / settings.reuse / 4))
-    validation, parameters = validation.to(device), list(network.parameters())
+    validation = validation.to(device)
     if patience and not curve:
         curve.append({"step": 0, "validation": validation_loss(model, validation)})
     best = copy.deepcopy(network.state_dict()) if patience else {}
@@ -76,16 +78,18 @@ def optimise(
             settings.batch_size, head_start + (step - start) * settings.batch_size / settings.reuse
         )
         network.train()
-        loss, surprise = losses(model, batch)
         network.zero_grad()
-        loss.mean().backward()
+        for piece in _pieces(batch):
+            loss, surprise = losses(model, piece)
+            (loss.sum() / batch.size).backward()
+            total = total + surprise.detach().sum() / batch.size
         if settings.optimiser != "sgd":
-            torch.nn.utils.clip_grad_norm_(parameters, 1.0)
+            torch.nn.utils.clip_grad_norm_(parameters.values(), 1.0)
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = settings.learning_rate * _rate_factor(settings, step)
             optimiser.step()
         network.eval()
-        total, count = total + surprise.detach().mean(), count + 1
+        count += 1
 
         done, out_of_time = step + 1, time.monotonic() > run.deadline
         if out_of_time or done * settings.checks // settings.steps > step * settings.checks // settings.steps:
@@ -118,13 +122,27 @@ def optimise(
 @torch.no_grad()
 def validation_loss(model: Model, examples: Examples) -> float:
     """Return the mean negative log probability of the labels."""
-    size = max(_VALIDATION_PIXELS // examples.planes[0].numel(), 1)
-    batches = (examples.take(slice(first, first + size)) for first in range(0, examples.size, size))
-    return float(torch.cat([losses(model, batch)[1] for batch in batches]).mean())
+    return float(torch.cat([losses(model, piece)[1] for piece in _pieces(examples)]).mean())
 
 
-def _optimisers(model: Model, settings: Training) -> list[Optimizer]:
-    named, decay = dict(model.network.named_parameters()), settings.weight_decay
+def _pieces(examples: Examples) -> Iterator[Examples]:
+    pixels = _PIXELS_AT_ONCE * (32 if examples.planes.is_cuda else 1)
+    return examples.pieces(max(pixels // examples.planes[0].numel(), 1))
+
+
+def _unfrozen(model: Model) -> dict[str, Parameter]:
+    """Freeze the layers that the recipe names, and return the other parameters."""
+    named, frozen = dict(model.network.named_parameters()), set(model.recipe.training.frozen)
+    layers = dict.fromkeys(name.partition(".")[0] for name in named)
+    if not frozen < layers.keys():
+        raise RequestError(f"The recipe's frozen must name some, but not all, of {', '.join(layers)}.")
+    for name, parameter in named.items():
+        parameter.requires_grad_(name.partition(".")[0] not in frozen)
+    return {name: parameter for name, parameter in named.items() if parameter.requires_grad}
+
+
+def _optimisers(parameters: dict[str, Parameter], settings: Training) -> list[Optimizer]:
+    named, decay = dict(parameters), settings.weight_decay
     if settings.optimiser == "sgd":
         return [torch.optim.SGD(named.values(), momentum=settings.momentum, weight_decay=decay)]
     adam = functools.partial(torch.optim.AdamW, betas=(0.9, 0.98), fused=True)
@@ -167,7 +185,7 @@ def _resume(model: Model, optimisers: list[Optimizer], path: Path | None) -> dic
         raise RequestError(f"The checkpoint {path} was made by a later galpost. Upgrade galpost to resume.")
     if model.recipe.model_validate(state["recipe"]) != model.recipe:
         raise RequestError(
-            f"The checkpoint {path} is of another recipe. Delete it, or choose another output."
+            f"The checkpoint {path} is of another recipe. Give that one to resume, or choose another output."
         )
     model.network.load_state_dict(state["network"])
     for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):

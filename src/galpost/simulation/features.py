@@ -10,6 +10,7 @@ from . import sersic
 from .draws import Dice
 from .fourier import Grid, waves
 from .render import Component
+from .settings import Population
 
 _LATTICE = np.linspace(-3.3, 3.3, 56)  # in half-light radii
 # Points that each stand for an equal share of a round unit Gaussian, a golden angle apart.
@@ -58,7 +59,7 @@ class Features:
         return np.stack([along_y.T @ along_x, along_y.conj().T @ along_x])
 
 
-def draw_features(dice: Dice, disk: Component, disturbed: bool) -> Features:
+def draw_features(dice: Dice, population: Population, disk: Component, disturbed: bool) -> Features:
     """Draw the features of a spiral, or the far stronger ones of a disturbed galaxy."""
     winding = dice.choice((-1, 1)) * dice.uniform(1.5, 9)
     # Each mode is: number of arms, amplitude, winding, phase, and the radius beyond which it fades.
@@ -66,7 +67,7 @@ def draw_features(dice: Dice, disk: Component, disturbed: bool) -> Features:
     if disturbed:
         modes.append((1, dice.uniform(0.5, 1.0), dice.uniform(-2, 2), dice.angle(), 10.0))
     elif dice.chance(0.5):
-        modes.append((1, dice.uniform(0, 0.3), dice.uniform(-3, 3), dice.angle(), 10.0))
+        modes.append((1, dice.uniform(0, population.lopsidedness), dice.uniform(-3, 3), dice.angle(), 10.0))
     if dice.chance(0.25):
         modes.append((2, dice.uniform(0.2, 0.9), 0.0, dice.angle(), dice.uniform(0.4, 1.0)))
     if dice.chance(0.4):
@@ -74,7 +75,7 @@ def draw_features(dice: Dice, disk: Component, disturbed: bool) -> Features:
     growth = sersic.curve_for(sersic.tables().growth, disk.n)
 
     count = dice.randint(2, 5) if disturbed else dice.randint(3, 30)
-    light = dice.uniform(0.35, 1.0) if disturbed else 0.2 * dice.random() ** 1.5
+    light = dice.uniform(0.35, 1.0) if disturbed else population.knot_light * dice.random() ** 1.5
     radii = disk.radius * np.sqrt(
         sersic.nodes()[np.searchsorted(growth, dice.arrays.uniform(0.08, 0.95, count))]
     )

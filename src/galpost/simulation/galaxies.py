@@ -104,7 +104,7 @@ def draw_galaxy(dice: Dice, population: Population, observing: Observing, larges
         )
     disturbed = dice.chance(population.disturbed)
     if galaxy.disk.flux and (disturbed or dice.chance(population.spiral)):
-        features = draw_features(dice, galaxy.disk, disturbed)
+        features = draw_features(dice, population, galaxy.disk, disturbed)
         # The features take their light from the disk, so that the flux and bt stay as they were drawn.
         galaxy = galaxy.scaled(1 / (1 + features.ripples.sum() + features.knots[:, 2].sum()), 1)
         return replace(galaxy, features=features, disturbed=disturbed and galaxy.bulge.flux < 0.7 * flux)

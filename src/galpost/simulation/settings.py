@@ -49,7 +49,9 @@ class Population(Settings):
         bt_power: Their ``bt`` is a uniform number raised to this power.
         twist_degrees: Largest angle between the bulge and the disk.
         spiral: Share of disks with arms, bars, rings and knots.
-        disturbed: Share of disks that are lopsided and broken into large clumps.
+        lopsidedness: Half of those are lopsided, with an amplitude of up to this.
+        knot_light: The most light that their knots add, relative to the smooth disk.
+        disturbed: Share of disks that are very lopsided and broken into large clumps.
         merging: Share of galaxies with a close companion of comparable brightness.
     """
 
@@ -68,6 +70,8 @@ class Population(Settings):
     bulge_axis_ratio: PositiveRange = (0.25, 1.0)
     twist_degrees: NonNegative = 15.0
     spiral: Share = 0.0
+    lopsidedness: Share = 0.3
+    knot_light: Share = 0.2
     disturbed: Share = 0.0
     merging: Share = 0.0
 
