@@ -1,5 +1,7 @@
 """Fixing and bounding parameters, image blocks, and the command."""
 
+import shutil
+
 import fitsio
 import numpy as np
 import pytest
@@ -100,9 +102,10 @@ def test_position_angle_is_east_of_north(tmp_path, turn, east):
 @pytest.mark.parametrize("method", [{}, {"profile": "sersic"}, {"preset": "paper-low"}])
 def test_image_block(tmp_path, method):
     wcs, options = write_files(tmp_path, 50)
-    source, folder = tmp_path / "galaxy.fits", tmp_path / "blocks"
+    source, folder = tmp_path / "galaxy.fits", tmp_path / "blocks[1]"
     row = galpost.fit(source, images=folder, **method, **options).table.to_pylist()[0]
-    (path,) = folder.iterdir()
+    (written,) = folder.iterdir()
+    path = shutil.copy(written, tmp_path / "block.fits")
     data, model, residual, mask = (fitsio.read(path, hdu) for hdu in (1, 2, 3, 4))
     header = fitsio.read_header(path, 2)
     assert residual == pytest.approx(data - model, abs=1e-4)

@@ -95,6 +95,7 @@ def test_each_fault_gets_its_flag():
     cases = [
         ("no_psf", replace(clean, psfs=None)),
         ("centre_masked", replace(clean, mask=core)),
+        ("centre_masked", replace(clean, mask=np.hypot(*np.indices((1, 96, 96))[1:] - 47.5) < 6, x=56.0)),
         ("edge", replace(clean, image=clean.image[..., :52].copy(), mask=clean.mask[..., :52].copy())),
         ("no_source", galaxy(flux=1e-3)),
         ("point_like", galaxy(radius=0.05)),

@@ -6,7 +6,7 @@ import pyarrow.parquet
 import pytest
 
 from galpost import Images, RequestError, inspect
-from galpost.io import tables
+from galpost.io import table_formats, tables
 from galpost.io.targets import open_targets
 
 from .galaxy import DEC, FWHM, NOISE, RA, SCALE, galaxy, read_all, write, write_hsc, write_plain
@@ -50,7 +50,7 @@ def test_stems_are_safe_and_never_shared(tmp_path):
 
 
 def test_long_table_streams_in_even_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "BLOCK_ROWS", 7)
+    monkeypatch.setattr(table_formats, "BLOCK_ROWS", 7)
     ids = [*range(49), 0]
     table = pa.table({"file_name": [write_hsc(tmp_path / "a.fits").name] * 50, "object_id": ids})
     pyarrow.parquet.write_table(table, tmp_path / "t.parquet")

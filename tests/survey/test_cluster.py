@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import galpost
 from galpost import Catalog
 from galpost.survey.runner import run
 from survey.toys import PixelJob, environment, make_input
@@ -33,20 +34,23 @@ def cluster(tmp_path):
             process.wait()
 
 
-def test_run_outlives_a_worker(cluster, tmp_path):
-    (address, workers), output = cluster, tmp_path / "out.parquet"
+def test_predict_outlives_a_worker_and_gives_the_same_file(cluster, tmp_path):
+    (address, workers), source = cluster, make_input(tmp_path, 1500, 3)
+    output, alone = tmp_path / "out.parquet", tmp_path / "alone.parquet"
+    galpost.predict(source, alone, workers=1)
 
     def kill_midway():
-        while len(list(tmp_path.glob("*.parts/*.arrow"))) < 15:
+        while len(list(tmp_path.glob("*.parts/[!.]*.arrow"))) < 3:
             time.sleep(0.01)
         workers[0].kill()
 
     threading.Thread(target=kill_midway, daemon=True).start()
-    catalog = Catalog(run(PixelJob(seconds=0.01), make_input(tmp_path, 120, 3), output, scheduler=address))
+    catalog = galpost.predict(source, output, scheduler=address)
     assert workers[0].poll() is not None
-    assert catalog["pixel"].round().tolist() == list(range(1, 121))
-    assert set(catalog["flags"]) == {""}
-    assert set(catalog["process"]) <= {worker.pid for worker in workers}
+    assert not list(catalog.errors())
+    assert output.read_bytes() == alone.read_bytes()
+    toy = Catalog(run(PixelJob(), make_input(tmp_path, 4), None, scheduler=address))
+    assert set(toy["process"]) == {workers[1].pid}
 
 
 def test_workers_on_a_host_take_different_gpus():

@@ -101,3 +101,13 @@ def test_detection_takes_arrays_but_not_positions(tmp_path):
     assert (catalog["pixel"] > 28e-9).all()
     with pytest.raises(RequestError, match="not both"):
         run(PixelJob(), make_input(tmp_path, 2), None, detect=True)
+
+
+def test_a_saturated_star_is_one_source_and_a_gap_is_none():
+    rows, columns = np.mgrid[:200, :200]
+    image = 2e4 * (1 + ((columns - 60) ** 2 + (rows - 70) ** 2) / 9) ** -2.5
+    mask = (image > 300) | ((abs(rows - 70) < 2) & (abs(columns - 60) < 25))
+    mask[130:, 110:] = mask[20:45, 150:180] = True
+    image = image + np.random.default_rng(0).normal(size=image.shape)
+    catalog = Catalog(run(PixelJob(), Images(image, mask=mask, pixel_scale=0.2), None, detect=True))
+    np.testing.assert_allclose(np.c_[catalog["x"], catalog["y"]], [[60, 70]], atol=1.5)

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pytest
 
 from galpost import Catalog, RequestError, read_catalog
-from galpost.io.writers.rows import Rows
-from galpost.survey import checkpoint, dispatch, reorder
+from galpost.io.writers.rows import Rows, with_provenance
+from galpost.survey import checkpoint, dispatch, reorder, runner
 from galpost.survey.plan import cut, make_plan
 from galpost.survey.runner import run
 from survey.toys import HoardingJob, PixelJob, environment, make_input
@@ -98,6 +98,22 @@ def test_interrupted_run_refuses_other_work(tmp_path):
         run(PixelJob(), make_input(tmp_path, 13), output)
     assert finished_parts(output) == 3
     assert pixels(run(PixelJob(), source, output, overwrite=True)) == counted(13)
+
+
+def test_a_later_release_resumes_a_run_with_the_same_model_under_any_name(tmp_path, monkeypatch):
+    def with_model(job, name, digest):
+        schema = with_provenance(job.schema.fget(job()), {"model": name, "model_sha256": digest})
+        return type("Job", (job,), {"schema": schema})()
+
+    source, output = make_input(tmp_path, 12), tmp_path / "out.parquet"
+    with pytest.raises(KeyboardInterrupt):
+        run(with_model(StoppedJob, "bundled", "a"), source, output)
+    monkeypatch.setattr(runner, "version", lambda name: "99.0")
+    with pytest.raises(RequestError, match="--model"):
+        run(with_model(PixelJob, "bundled", "b"), source, output)
+    resumed = Catalog(run(with_model(PixelJob, "kept.safetensors", "a"), source, output))
+    assert pixels(resumed.rows) == counted(12)
+    assert (resumed["process"] == os.getpid()).tolist() == [True] * 6 + [False] * 6
 
 
 def test_full_disk_loses_only_the_partition_under_way(tmp_path, monkeypatch):

@@ -104,9 +104,9 @@ def calibrate(
 def scan_dropout(model: Model, examples: Examples) -> dict[float, np.ndarray]:
     """Return the coverage at each of `LEVELS`, averaged over the targets, for a range of dropout rates."""
     scan, own = {}, model.network.dropout
-    for model.network.dropout in _RATES:
-        covered = coverage(posteriors_for(model, examples), examples.targets.numpy())
-        scan[model.network.dropout] = np.nanmean(covered, 0)
+    for rate in _RATES:
+        model.network.dropout = rate
+        scan[rate] = np.nanmean(coverage(posteriors_for(model, examples), examples.targets.numpy()), 0)
     model.network.dropout = own
     return scan
 

@@ -15,6 +15,7 @@ from ..core.randomness import stream
 from ..io.cutout_files import cutout_fields, write_cutout
 from ..io.folder_output import CATALOG, TRUTH, check_folder
 from ..io.options import PathName
+from ..io.settings import Row
 from ..io.targets import Source
 from ..io.writers import write_table
 from ..io.writers.rows import described, with_provenance
@@ -24,7 +25,7 @@ from ..simulation.draws import Dice
 from ..simulation.scenes import TRUTH_NAMES
 from ..simulation.settings import Band
 from ..survey.catalog import Catalog
-from ..survey.jobs import ERROR, FLAGS, Row
+from ..survey.jobs import ERROR, FLAGS
 from ..survey.runner import Options, run
 from .sources import injected
 

@@ -9,7 +9,7 @@ from ..core.cutout import Cutout
 from ..core.errors import RequestError, RowError
 from ..io.identifiers import ROW
 from ..io.options import InputOptions
-from ..io.tables import BLOCK_ROWS
+from ..io.table_formats import BLOCK_ROWS
 from ..io.targets import Source, Targets, open_targets
 from .selection import Selection
 

@@ -1,5 +1,6 @@
 """Exchanging a model's prior for another, so that population studies do not inherit it."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,10 +10,10 @@ import torch
 from ..core.errors import RequestError
 from ..core.mixtures import Mixtures
 from ..core.posterior import Posterior
-from ..core.quantities import FLUX, MAG, MAGNITUDES_PER_LOG_FLUX, log_units
+from ..core.quantities import FLUX, MAG, MAGNITUDES_PER_LOG_FLUX, Quantity, log_units
 from ..core.randomness import stream
 from ..network.likelihood import Mixture, joint_log_likelihood
-from ..network.model import ModelName
+from ..network.model import BUNDLED, ModelName
 from ..network.predictor import Predictor
 from ..network.prior import priors_for
 from ..survey.catalog import Catalog
@@ -47,7 +48,8 @@ def prior(
             f"pixel_scale and sky_noise must be positive, but are {pixel_scale} and {sky_noise}."
         )
     conditions = (np.array([value], float) for value in (psf_fwhm_pixels, pixel_scale, sky_noise, zeropoint))
-    return Prior(_priors(Predictor(model, "cpu"), *conditions), "prior")
+    loaded = Predictor(model, "cpu").model
+    return Prior(_priors(loaded.axes, loaded.prior, *conditions), "prior")
 
 
 @dataclass(frozen=True)
@@ -88,11 +90,7 @@ def reweight(
         count: Draws for each galaxy.
         seed: Keys the draws.
     """
-    predictor = Predictor(model, "cpu")
-    if catalog.provenance.get("model_sha256") != predictor.provenance["model_sha256"]:
-        raise RequestError(
-            "The catalogue was not made by this one model. Give the model file that predict used."
-        )
+    packed = _prior_behind(catalog, model)
     posteriors = catalog.posteriors()
     conditions = [
         catalog[name].astype(float) for name in ("psf_fwhm_pixels", "arcsec_per_pixel", "sky_noise")
@@ -102,7 +100,9 @@ def reweight(
     for row, object_id in enumerate(catalog["object_id"]):
         if np.isfinite(posteriors.weights[row]).all():
             own = _priors(
-                predictor, *(column[row : row + 1] for column in (*conditions, posteriors.zeropoints))
+                posteriors.axes,
+                packed,
+                *(column[row : row + 1] for column in (*conditions, posteriors.zeropoints)),
             )
             drawn = posteriors.draw(row, count, stream(seed, object_id))
             log_prior[row] = _log_density(own, {own.quantity(name).name: drawn[name] for name in names})
@@ -111,14 +111,27 @@ def reweight(
     return Reweighting(draws, log_prior)
 
 
-def _priors(predictor: Predictor, *conditions: np.ndarray) -> Mixtures:
+def _prior_behind(catalog: Catalog, model: ModelName) -> list[float] | None:
+    """The priors of earlier releases' bundled models are kept, since their catalogues outlive them."""
+    digest = catalog.provenance.get("model_sha256")
+    former: dict[str, list[float]] = json.loads(BUNDLED.with_name("former_priors.json").read_text())
+    if model is None and digest in former:
+        return former[digest]
+    predictor = Predictor(model, "cpu")
+    if digest != predictor.provenance["model_sha256"]:
+        raise RequestError(
+            "The catalogue was not made by this one model. Give the model file that predict used."
+        )
+    return predictor.model.prior
+
+
+def _priors(axes: tuple[Quantity, ...], packed: list[float] | None, *conditions: np.ndarray) -> Mixtures:
     fwhm, pixel_scale, noise, zeropoints = conditions
-    model = predictor.model
-    if model.prior is None:
+    if packed is None:
         raise RequestError(
             "This model has no stored prior: it was imported, or learnt from too few complete labels."
         )
-    return priors_for(model.axes, model.prior, fwhm, log_units(model.axes, pixel_scale, noise), zeropoints)
+    return priors_for(axes, packed, fwhm, log_units(axes, pixel_scale, noise), zeropoints)
 
 
 def _log_density(mixture: Mixtures, values: Mapping[str, np.ndarray]) -> np.ndarray:

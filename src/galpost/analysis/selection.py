@@ -16,6 +16,7 @@ from ..core.quantities import STRUCTURE, Quantity, reported
 from ..io.tables import read_table
 from ..io.writers.rows import Rows, is_list, provenance_of
 from ..survey.catalog import Catalog, read_catalog
+from ..survey.measure import axes_of
 
 TableLike = Any
 """A file's name, a `Catalog`, a dict of arrays, or a table of PyArrow, pandas or Astropy."""
@@ -106,12 +107,12 @@ class Selection:
     @cached_property
     def axes(self) -> tuple[Quantity, ...]:
         """The axes of the stored joint posterior; empty if there is none."""
-        return self._declared if self.has_lists("posterior") else ()
+        return axes_of(self.source.schema) if self.has_lists("posterior") else ()
 
     @cached_property
     def quantities(self) -> tuple[Quantity, ...]:
         """The measured quantities among the columns."""
-        known = {q.name: q for q in (*reported(STRUCTURE), SERSIC_N, *self._declared)}
+        known = {q.name: q for q in (*reported(STRUCTURE), SERSIC_N, *axes_of(self.source.schema))}
         return tuple(quantity for name, quantity in known.items() if name in self)
 
     def has_lists(self, column: str) -> bool:
@@ -142,10 +143,6 @@ class Selection:
             valid = np.isfinite(packed[:, 1:]).all(axis=1)
             if valid.any():
                 yield positions[valid], Mixtures.unpack(self.axes, packed[valid])
-
-    @property
-    def _declared(self) -> tuple[Quantity, ...]:
-        return tuple(Quantity(**axis) for axis in self.provenance.get("axes", ()))
 
     @cached_property
     def _positions(self) -> pa.Array:

@@ -6,7 +6,7 @@ from .cutout import Cutout, window_slices
 
 NOISE_MAP_TOLERANCE = 2.0
 _EDGE_IN_RADII = 2.0
-_CORE_PIXELS = 3
+_CORE_PIXELS, _NEARBY_PIXELS = 3, 11
 
 
 def largest_uncut_radius(cutout: Cutout, x: float, y: float) -> float:
@@ -16,10 +16,18 @@ def largest_uncut_radius(cutout: Cutout, x: float, y: float) -> float:
 
 
 def centre_masked(cutout: Cutout, x: float, y: float, bands: slice = slice(None)) -> bool:
-    """Whether a bad pixel is next to the centre that was found, or to the one that was stated."""
-    cores = (
-        window_slices(cutout.mask.shape, *place, _CORE_PIXELS) for place in ((x, y), (cutout.x, cutout.y))
-    )
+    """Whether a bad pixel is next to the centre that was found or stated, or to the brightest pixel nearby.
+
+    The last catches a position on the rim of a saturated core, whose true peak cannot be seen.
+    """
+    places = [(x, y), (cutout.x, cutout.y)]
+    rows, columns = window_slices(cutout.mask.shape, x, y, _NEARBY_PIXELS)
+    if (bad := cutout.mask[0, rows, columns]).any():
+        row, column = divmod(
+            int(np.where(bad, -np.inf, cutout.image[0, rows, columns]).argmax()), bad.shape[1]
+        )
+        places.append((columns.start + column, rows.start + row))
+    cores = (window_slices(cutout.mask.shape, *place, _CORE_PIXELS) for place in places)
     return any(cutout.mask[bands, rows, columns].any() for rows, columns in cores)
 
 

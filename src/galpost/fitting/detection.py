@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from ..core.cutout import Cutout, window_slices
 from ..core.errors import RowError
+from ..core.gaps import bridged
 from ..simulation.render import Component
 from .sky import Sky, level_of, measure_sky
 
@@ -81,7 +82,7 @@ class _Field:
             raise RowError("Fewer than 25 usable pixels lie around the target.", "no_data")
         given = None if cutout.sigma is None else cutout.sigma[0][area]
         self.data, self.sigma, self.sky = measure_sky(cutout.image[0][area], given, self.bad)
-        self.filled = _fill(self.data, self.bad)
+        self.filled = bridged(self.data, self.bad)
         self.sources, self.segments = _extract(self.filled, self.sigma)
         self.members = self._members()
         self.others = np.delete(np.arange(len(self.sources)), self.members)
@@ -211,14 +212,6 @@ class _Field:
             sky=self.sky._replace(level=self.sky.level + level * self.sky.unit),
             sky_pixels=int(empty.sum()),
         )
-
-
-def _fill(data: np.ndarray, bad: np.ndarray) -> np.ndarray:
-    """Bridge bad pixels with the nearest good ones, so that a bad column does not split a galaxy in two."""
-    if not bad.any():
-        return data
-    distance, (rows, columns) = ndimage.distance_transform_edt(bad, return_indices=True)
-    return np.where(distance <= 8, data[rows, columns], np.float32(0))
 
 
 def _extract(data: np.ndarray, sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

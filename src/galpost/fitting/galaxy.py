@@ -9,12 +9,12 @@ import numpy as np
 from ..core.cutout import Cutout
 from ..core.errors import RowError
 from ..core.flags import NOISE_MAP_TOLERANCE
+from ..core.gaussians import Gaussians, joined
 from ..core.randomness import stream
 from . import mcmc, paper, search, summary
 from .columns import describe
 from .detection import cut_stamp
 from .flags import raise_flags
-from .gaussians import Mixture, joined
 from .images import FitImages, images_of
 from .model import FLUX, SKY, draw_light
 from .optimiser import Solution
@@ -42,7 +42,7 @@ class Method:
 class Result(NamedTuple):
     """One galaxy's posterior in the catalogue's units, its further columns and flags, and its best model."""
 
-    mixture: Mixture
+    mixture: Gaussians
     row: dict[str, Any]
     flags: dict[str, bool]
     images: FitImages
@@ -118,7 +118,7 @@ def _reduced_chi2(scene: Scene, fit: search.Fit, light: np.ndarray) -> float:
     return float(errors @ errors * stamp.sky.inflation**2 / freedom)
 
 
-def _posterior(fit: search.Fit, method: Method, cutout: Cutout) -> tuple[Mixture, list[mcmc.Sample]]:
+def _posterior(fit: search.Fit, method: Method, cutout: Cutout) -> tuple[Gaussians, list[mcmc.Sample]]:
     if not method.mcmc or (fit.prior.low == fit.prior.high).all():
         return summary.laplace_mixture(fit), []
     sample = mcmc.sample(fit, stream(method.seed, cutout.object_id, "mcmc"))

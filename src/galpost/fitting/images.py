@@ -10,7 +10,9 @@ import numpy as np
 
 from ..core.cutout import Cutout
 from ..core.errors import RequestError
-from ..io.atomic import atomic_path
+from ..io.cfitsio import open_fits
+from ..io.cutout_files import write_small_file
+from ..io.headers import shifted
 from .columns import values_of
 from .detection import cut_stamp
 from .model import BULGE, DISK, SKY, component_at, draw_light, share_of
@@ -75,10 +77,8 @@ def write_block(path: Path, images: FitImages, values: np.ndarray, units: Units,
     """Write GALFIT's image block: a blank image, the data, the model and the residual. The mask follows."""
     cutout, (left, bottom), (height, width) = units.cutout, images.origin, images.data.shape
     section = f"[{left + 1}:{left + width},{bottom + 1}:{bottom + height}]"
-    place = {**(cutout.wcs_cards or {}), "LTV1": -left, "LTV2": -bottom}
-    for key, offset in (("CRPIX1", left), ("CRPIX2", bottom)):
-        if key in place:
-            place[key] -= offset
+    wcs = shifted(cutout.wcs_cards, images.origin) if cutout.wcs_cards else {}
+    place = {**wcs, "LTV1": -left, "LTV2": -bottom}
     results = {"FITSECT": section, **_galfit_cards(values, units), "CHI2NU": reduced_chi2}
     planes = {
         "DATA": (images.data, {"OBJECT": f"data{section}"}),
@@ -87,14 +87,15 @@ def write_block(path: Path, images: FitImages, values: np.ndarray, units: Units,
         "MASK": (images.mask.astype(np.uint8), {"OBJECT": "mask"}),
     }
     # The folder may be the input's own, whose cutouts are named after the same galaxies.
-    if path.exists() and fitsio.read_header(path).get("CREATOR") != _CREATOR:
+    if path.exists() and open_fits(path)[0].read_header().get("CREATOR") != _CREATOR:
         raise RequestError(
             f"{path} is not an image block, and will not be replaced. Choose another --images."
         )
-    with atomic_path(path) as temporary, fitsio.FITS(temporary, "rw") as file:
+    with fitsio.FITS("mem://", "rw") as file:
         file.write(np.zeros_like(images.model), header={"CREATOR": _CREATOR})
         for name, (plane, cards) in planes.items():
             file.write(np.array(plane), extname=name, header=place | cards)
+        write_small_file(path, file.read_raw())
 
 
 def _galfit_cards(values: np.ndarray, units: Units) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.gaussians import Gaussians, fitted, joined
 from ..core.jit import kernel
-from .gaussians import Mixture, fitted, joined
 from .linear import inner
 from .model import BT, SKY, draw_light
 from .optimiser import Likelihood, Prior, prior_cost
@@ -60,7 +60,7 @@ def log_posteriors(likelihood: Likelihood, prior: Prior, batch: np.ndarray) -> n
 class _Proposal:
     """A mixture of Student distributions."""
 
-    def __init__(self, mixture: Mixture) -> None:
+    def __init__(self, mixture: Gaussians) -> None:
         self.mixture, self.factors = mixture, np.linalg.cholesky(mixture.covariances)
         self.inverses = np.linalg.inv(self.factors).mT
         self.heights = np.log(mixture.weights) - np.log(self.factors.diagonal(0, 1, 2)).sum(1)
@@ -87,7 +87,7 @@ class _Chains:
         self.floor = 1e-6 * np.diag(covariances[0].diagonal())
         # The approximation may underrate a solution, so the jumps try each more evenly.
         evened = np.sqrt(fit.weights)
-        self.approximation = Mixture(evened / evened.sum(), means, covariances + self.floor)
+        self.approximation = Gaussians(evened / evened.sum(), means, covariances + self.floor)
         self.proposal = _Proposal(self.approximation)
         candidates = np.vstack(
             [np.add(*self.proposal.draw(20 * _CHAINS, rng)), np.tile(fit.best[free], (_CHAINS, 1))]

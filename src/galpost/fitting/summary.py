@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
+from ..core.gaussians import Gaussians, fitted, joined
 from ..core.jit import kernel
 from ..simulation import sersic
 from ..simulation.structure import solve_structure
-from .gaussians import Mixture, fitted, joined
 from .linear import cholesky
 from .model import BLOCK, BT, BULGE, DISK, component_at, share_of
 from .search import Fit
@@ -23,7 +23,7 @@ _MISMATCH_EFFECT = np.outer(*2 * [np.array([0, 0.5, 0.5, 0, 0.25])]) + np.diag([
 _FLOOR = np.diag([1e-3, 1e-3, 1e-3, 3e-3, 5e-4]) ** 2  # the renderer's and the tables' own errors
 
 
-def reduced(mixture: Mixture, count: int) -> Mixture:
+def reduced(mixture: Gaussians, count: int) -> Gaussians:
     """Merge Gaussians of like bt until `count` at most are left, keeping pure disks and bulges apart."""
     bt = mixture.means[:, 0]
     groups = np.where(
@@ -65,7 +65,7 @@ def _propagate(
     return latent_structure(growth, points[1]), spread / (2 * _STEP) ** 2
 
 
-def laplace_mixture(fit: Fit) -> Mixture:
+def laplace_mixture(fit: Fit) -> Gaussians:
     """Return a Gaussian for each of a fit's solutions."""
     moments = []
     for solution in fit.solutions:
@@ -73,7 +73,7 @@ def laplace_mixture(fit: Fit) -> Mixture:
         low[BT], high[BT] = (1e-6, 1 - 1e-6) if 0 < bt < 1 else (bt, bt)
         moments.append(_propagate(sersic.tables().growth, solution.mean, solution.covariance, low, high))
     means, covariances = map(np.array, zip(*moments, strict=True))
-    return Mixture(fit.weights, means, covariances + _FLOOR)
+    return Gaussians(fit.weights, means, covariances + _FLOOR)
 
 
 def structure_points(draws: np.ndarray) -> np.ndarray:
@@ -82,7 +82,7 @@ def structure_points(draws: np.ndarray) -> np.ndarray:
     return np.array([latent_structure(growth, values) for values in draws])
 
 
-def mixture_of_points(points: np.ndarray, count: int) -> Mixture:
+def mixture_of_points(points: np.ndarray, count: int) -> Gaussians:
     """Fit at most `count` Gaussians to points on the latent axes, keeping pure disks and bulges apart."""
     bt, parts = points[:, 0], []
     groups = [group for group in (bt < 0, bt > 1, (bt >= 0) & (bt <= 1)) if group.any()]
@@ -94,7 +94,7 @@ def mixture_of_points(points: np.ndarray, count: int) -> Mixture:
     return joined(parts)
 
 
-def widened(mixture: Mixture, stray: float, mismatch: float) -> Mixture:
+def widened(mixture: Gaussians, stray: float, mismatch: float) -> Gaussians:
     """Add the errors that no number of pixels averages away.
 
     Args:
@@ -106,24 +106,24 @@ def widened(mixture: Mixture, stray: float, mismatch: float) -> Mixture:
     return mixture._replace(covariances=mixture.covariances + extra)
 
 
-def _pooled(mixture: Mixture) -> Mixture:
+def _pooled(mixture: Gaussians) -> Gaussians:
     """Return one Gaussian for a mixture, with pure disks and bulges brought back to the ends of bt."""
     means = mixture.means.copy()
     means[:, 0] = means[:, 0].clip(0, 1)
     return mixture._replace(means=means).merged()
 
 
-def around(values: np.ndarray, reference: Mixture) -> Mixture:
+def around(values: np.ndarray, reference: Gaussians) -> Gaussians:
     """Return a Gaussian at a target's parameters, as wide as the scatter of `reference` about them."""
     point, (weights, means, covariances) = structure_points(values[None]), _pooled(reference)
-    return Mixture(weights, point, covariances + np.outer(point - means, point - means))
+    return Gaussians(weights, point, covariances + np.outer(point - means, point - means))
 
 
-def beside(single: Mixture, reference: Mixture) -> Mixture:
+def beside(single: Gaussians, reference: Gaussians) -> Gaussians:
     """Return one profile's posterior, widened by its distance from `reference` and with the bt of that."""
     _, means, covariances = (np.repeat(array, len(reference.weights), 0) for array in single.merged())
     shift = means[0] - _pooled(reference).means[0]
     covariances += np.outer(shift, shift)
     covariances[:, 0] = covariances[:, :, 0] = 0
     means[:, 0], covariances[:, 0, 0] = reference.means[:, 0], reference.covariances[:, 0, 0]
-    return Mixture(reference.weights, means, covariances)
+    return Gaussians(reference.weights, means, covariances)

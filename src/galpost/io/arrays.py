@@ -175,14 +175,9 @@ def _check_count(name: str, found: int, count: int) -> None:
 
 def _values(value: Any, name: str) -> list[Any]:
     if hasattr(value, "to_value"):
-        value = value.to_value(
-            {"ra": "deg", "dec": "deg"}.get(name, "arcsec" if "deg" in _units(value) else None)
-        )
+        angle_unit = "deg" if name in ("ra", "dec") else "arcsec"
+        value = value.to_value(angle_unit if value.unit.is_equivalent("deg") else None)
     return np.atleast_1d(np.asarray(value, object)).tolist()
-
-
-def _units(quantity: Any) -> list[str]:
-    return ["deg"] if quantity.unit.is_equivalent("deg") else []
 
 
 def _layout(item: Any, name: str, cards: dict[str, Any]) -> Layout:

@@ -15,10 +15,8 @@ import pyarrow as pa
 
 from ..core import psfs
 from ..core.cutout import Cutout
-from .headers import CARD, number
+from .headers import BLOCK, CARD, shifted
 from .writers.rows import described
-
-_BLOCK = 2880
 
 
 def cutout_fields(bands: Sequence[str] = ()) -> list[pa.Field]:
@@ -79,7 +77,7 @@ def write_planes(
         else:
             header = {"SIMPLE": True, **layout, "EXTEND": True, "EXTNAME": name, **(cards or {})}
         text = b"".join([*(_card(*entry) for entry in header.items() if entry[1] is not None), b"END"])
-        parts += [text, b" " * (-len(text) % _BLOCK), stored.tobytes(), bytes(-stored.nbytes % _BLOCK)]
+        parts += [text, b" " * (-len(text) % BLOCK), stored.tobytes(), bytes(-stored.nbytes % BLOCK)]
     write_small_file(path, b"".join(parts))
 
 
@@ -104,11 +102,7 @@ def band_suffixes(bands: Sequence[str]) -> list[str]:
 def _calibration(cutout: Cutout) -> dict[str, Any]:
     if cutout.wcs_cards is None:
         return {"MAGZERO": cutout.zeropoint, "PIXSCALE": cutout.pixel_scale}
-    shifted = {
-        keyword: (number(cutout.wcs_cards, keyword) or 0.0) - start
-        for keyword, start in zip(("CRPIX1", "CRPIX2"), cutout.origin, strict=True)
-    }
-    return {"MAGZERO": cutout.zeropoint, **cutout.wcs_cards, **shifted}
+    return {"MAGZERO": cutout.zeropoint, **shifted(cutout.wcs_cards, cutout.origin)}
 
 
 @lru_cache(maxsize=1024, typed=True)

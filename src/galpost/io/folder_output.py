@@ -1,4 +1,4 @@
-"""Folders of cutouts with their tables, as outputs."""
+"""Folders as outputs."""
 
 import os
 from collections.abc import Sequence
@@ -30,3 +30,15 @@ def check_folder(folder: Path, overwrite: bool, inputs: Any = ()) -> None:
     for table in (folder / CATALOG, folder / TRUTH):
         check_destination(table, overwrite)
         table.unlink(missing_ok=True)
+
+
+def check_file_folder(folder: Path, suffix: str, may_replace: bool) -> None:
+    """Make a folder for a file of each galaxy, and refuse one that holds such files already."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RequestError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
+    if not may_replace and any(folder.glob(f"*{suffix}")):
+        raise RequestError(
+            f"{folder} holds {suffix} files. Choose another folder, or pass --overwrite to replace them."
+        )

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-CARD = 80
+CARD, BLOCK = 80, 2880
 
 Header = Mapping[str, Any]
 
@@ -44,6 +44,12 @@ def count(header: Header, keyword: str, default: int | None = None) -> int:
 def axes(header: Header, keyword: str) -> tuple[int, ...]:
     """Return the shape, in NumPy's order, that cards such as ``NAXIS`` and ``NAXIS1`` give."""
     return tuple([count(header, f"{keyword}{axis}") for axis in range(count(header, keyword), 0, -1)])
+
+
+def shifted(cards: Header, origin: tuple[int, int]) -> dict[str, Any]:
+    """Return the cards of a WCS for the part of its image that starts at this ``(x, y)``."""
+    starts = zip(("CRPIX1", "CRPIX2"), origin, strict=True)
+    return {**cards, **{keyword: (number(cards, keyword) or 0.0) - start for keyword, start in starts}}
 
 
 @lru_cache(maxsize=8192)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import RowError
-from .headers import CARD, Header, axes, count, number, parse_header
+from .headers import BLOCK, CARD, Header, axes, count, number, parse_header
 from .tiles import CompressedPixels
 
 MAX_SIDE = 500_000
@@ -23,7 +23,6 @@ MAX_UNZIPPED_BYTES = 1 << 30
 MAX_HEADER_CARDS = 100_000
 MAX_HDUS = 2_000
 
-_BLOCK = 2880
 _TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 _READ_WHOLE_BYTES = 1 << 18  # below this, reading a file is quicker than mapping it
 _RESIDENT_BYTES = 1 << 28  # of all mapped files: enough for the three planes of an HSC patch
@@ -119,8 +118,8 @@ def _fits_planes(contents: Contents, path: str) -> list[Plane]:
             _check_shape(pixels.shape)
             planes.append(Plane(pixels, f"{path}[{index}]", header, primary, index))
         # A header that understates its data leaves pixels in the padding, or where the next header belongs.
-        padding = contents[start + size : start + size + min(-size % _BLOCK, 16)]
-        start += -(-size // _BLOCK) * _BLOCK
+        padding = contents[start + size : start + size + min(-size % BLOCK, 16)]
+        start += -(-size // BLOCK) * BLOCK
         following = contents[start : start + 8]
         is_last = following != b"XTENSION"
         if (padding + following * is_last).strip(b"\0 \r\n"):
@@ -136,7 +135,7 @@ def _header(contents: Contents, start: int) -> tuple[Header, int]:
     while (end := contents.find(b"END     ", end + 1, start + MAX_HEADER_CARDS * CARD)) % CARD:
         if end < 0:
             raise ValueError(f"a header is cut short, or has over {MAX_HEADER_CARDS} cards")
-    return parse_header(contents[start:end]), (end // _BLOCK + 1) * _BLOCK
+    return parse_header(contents[start:end]), (end // BLOCK + 1) * BLOCK
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:

@@ -116,6 +116,14 @@ def is_empty(value: Any) -> bool:
     return value is None or value == "" or value != value
 
 
+def number_in(cell: Any) -> float:
+    """Return a cell's number; NaN if it holds none."""
+    try:
+        return float(cell)
+    except (TypeError, ValueError):
+        return math.nan
+
+
 def _pair(row: Row, first: str, second: str) -> tuple[Any, Any] | None:
     if first not in row or second not in row:
         return None

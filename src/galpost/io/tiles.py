@@ -2,10 +2,8 @@
 
 import math
 import mmap
-import os
 import re
 import warnings
-import weakref
 import zlib
 from functools import lru_cache
 from typing import Any
@@ -37,7 +35,7 @@ class CompressedPixels:
     ) -> None:
         self.shape = axes(header, "ZNAXIS")
         self._path, self._index, self._header, self._contents = path, index, header, contents
-        self._hdu: Any = None
+        self._file: Any = None
         sides = list(enumerate(reversed(self.shape), 1))[::-1]
         self._tile = [count(header, f"ZTILE{axis}", side if axis == 1 else 1) for axis, side in sides]
         if not 0 < math.prod(self._tile) <= _MAX_TILE_PIXELS:
@@ -79,7 +77,7 @@ class CompressedPixels:
 
     def decode(self, layer: tuple[int, ...], y: int, x: int) -> np.ndarray:
         """Return the strip that starts at a pixel."""
-        import fitsio
+        from .cfitsio import open_fits
 
         section = (
             *(slice(place, place + 1) for place in layer),
@@ -89,12 +87,10 @@ class CompressedPixels:
         try:
             self._check_tiles(section)
             with warnings.catch_warnings(action="ignore"):
-                if self._hdu is None:
-                    # CFITSIO takes brackets in a name as orders, such as to write a copy, so it sees none.
-                    descriptor = os.open(self._path, os.O_RDONLY)
-                    weakref.finalize(self, os.close, descriptor)
-                    self._hdu = fitsio.FITS(f"/dev/fd/{descriptor}")[self._index]
-                values = self._hdu[section].reshape([part.stop - part.start for part in section[-2:]])
+                if self._file is None:
+                    self._file = open_fits(self._path)
+                values = self._file[self._index][section]
+            values = values.reshape([part.stop - part.start for part in section[-2:]])
         except (OSError, ValueError, RuntimeError, TypeError, KeyError, zlib.error) as error:
             raise RowError(f"Cannot decompress {self._path}: {' '.join(str(error).split())}") from error
         if self._header["ZBITPIX"] > 0 and (blank := number(self._header, "BLANK")) is not None:

@@ -64,9 +64,9 @@ class Network(nn.Module, ABC):
     def posterior(self, planes: Tensor, features: Tensor) -> Output:
         """Return the posterior with the model's own uncertainty, which is the spread under dropout."""
 
+    @abstractmethod
     def crop(self, planes: Tensor, features: Tensor) -> Tensor:
         """Return `Output.crop` alone."""
-        return self(planes, features).crop
 
     def standardise(self, features: Tensor, targets: Tensor) -> None:
         """Set the scaling from a sample of the training set, before the first step."""

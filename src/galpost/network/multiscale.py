@@ -15,6 +15,7 @@ from .base import SCORES, Network, Output
 from .pyramid import LEVELS, SIDE, WINDOW
 
 SMALLEST_CROP = SIDE // 2
+_LOG_CROPS = math.log(SMALLEST_CROP), math.log(WINDOW)
 
 
 class MultiscaleSettings(Settings):
@@ -100,13 +101,20 @@ class Multiscale(Network):
             mixture=output.mixture._replace(covariances=covariances + spread.view_as(covariances))
         )
 
-    def _encode(self, planes: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
-        rows, bands = planes.shape[:2]
+    def crop(self, planes: Tensor, features: Tensor) -> Tensor:
+        return self._localise(features)[1].exp()
+
+    def _localise(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the standardised features, and the logarithm of the crop's side."""
         standard = ((features - self.feature_shift) / self.feature_scale).clamp(-8, 8)
         # The crop starts at ten times the source's rough size, and is kept smoothly within its range.
-        low, high = math.log(SMALLEST_CROP), math.log(WINDOW)
+        low, high = _LOG_CROPS
         wanted = features[:, inputs.LOG_SIZE] + math.log(10) + self.localiser(standard)[:, 0]
-        log_crop = low + functional.softplus(wanted - low, 8) - functional.softplus(wanted - high, 8)
+        return standard, low + functional.softplus(wanted - low, 8) - functional.softplus(wanted - high, 8)
+
+    def _encode(self, planes: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
+        rows, bands = planes.shape[:2]
+        standard, log_crop = self._localise(features)
         cell = log_crop.exp() / SIDE
 
         views = torch.cat([planes, crop_views(planes, cell)[:, :, None]], 2)
@@ -126,7 +134,7 @@ class Multiscale(Network):
         x = functional.silu(self.middle(x))
         x = functional.silu(self.last(x + functional.silu(self.refine(x))))
         seen = functional.silu(self.embed(x.permute(0, 2, 3, 1).flatten(1))).view(rows, -1)
-        merged = self.merge(torch.cat([seen, standard, log_crop[:, None] - (low + high) / 2], 1))
+        merged = self.merge(torch.cat([seen, standard, log_crop[:, None] - sum(_LOG_CROPS) / 2], 1))
         return self.blocks(merged), log_crop.exp()
 
     def _read_out(self, stream: Tensor, hidden: Tensor, crop: Tensor) -> Output:

@@ -5,7 +5,9 @@ units of the noise, given the PSF's width in pixels. It is stored as a Gaussian 
 """
 
 import numpy as np
+from scipy.special import softmax
 
+from ..core.gaussians import maximised
 from ..core.mixtures import Mixtures
 from ..core.quantities import Quantity
 
@@ -32,22 +34,10 @@ def fit_prior(
     for column in [1 + index for index, axis in enumerate(axes) if axis.transform == "fraction"]:
         values = points[:, column]
         values += ((values >= 1) * 1.0 - (values <= 0)) * abs(rng.normal(0.15, 0.1, len(values)))
-    size = points.shape[1]
-    products = (points[:, :, None] * points[:, None]).reshape(len(points), -1)
-    weights, means = np.full(count, 1 / count), rng.choice(points, count, replace=False)
-    covariances = np.tile(np.diag(points.var(0) + _BLUR**2), (count, 1, 1))
-    for _ in range(_ITERATIONS):
-        precisions = np.linalg.inv(covariances)
-        pulls = np.einsum("kij,kj->ki", precisions, means)
-        squares = products @ precisions.reshape(count, -1).T - 2 * points @ pulls.T + (pulls * means).sum(1)
-        logs = np.log(weights) - (squares + np.linalg.slogdet(covariances)[1]) / 2
-        shares = np.exp(logs - logs.max(1, keepdims=True))
-        shares = shares / shares.sum(1, keepdims=True) + 1e-9
-        weights = shares.mean(0)
-        shares /= shares.sum(0)
-        means = shares.T @ points
-        covariances = (shares.T @ products).reshape(count, size, size) - means[:, :, None] * means[:, None]
-        covariances += _BLUR**2 * np.eye(size)
+    standard = points / (points.std(0) + _BLUR)
+    distances = np.square(standard - rng.choice(standard, count, replace=False)[:, None]).sum(-1)
+    floor = _BLUR**2 * np.eye(points.shape[1])
+    weights, means, covariances = maximised(points, softmax(-distances / 2, axis=0), floor, _ITERATIONS)
     factors = np.linalg.cholesky(covariances)
     return list(
         Mixtures((_PSF_WIDTH, *axes), weights[None], means[None], factors[None], np.zeros(1))
@@ -76,9 +66,8 @@ def priors_for(
     weights, means, factors = joint.weights[0], joint.means[0], joint.factors[0]
     known = np.isfinite(psf_fwhm_pixels)[:, None]
     deviates = np.nan_to_num((np.log(psf_fwhm_pixels)[:, None] - means[:, 0]) / factors[:, 0, 0])
-    logs = np.log(weights) - known * (deviates**2 / 2 + np.log(factors[:, 0, 0]))
-    weights = np.exp(logs - logs.max(1, keepdims=True))
+    weights = softmax(np.log(weights) - known * (deviates**2 / 2 + np.log(factors[:, 0, 0])), axis=1)
     means = means[:, 1:] + deviates[..., None] * factors[:, 1:, 0] + log_units[:, None]
     unconditioned = np.linalg.cholesky(factors[:, 1:] @ factors[:, 1:].transpose(0, 2, 1))
     factors = np.where(known[..., None, None], factors[:, 1:, 1:], unconditioned)
-    return Mixtures(axes, weights / weights.sum(1, keepdims=True), means, factors, zeropoints)
+    return Mixtures(axes, weights, means, factors, zeropoints)

@@ -1,12 +1,12 @@
 """A search for the hyper-parameters that give the lowest validation loss."""
 
 import json
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import RequestError
 from ..io.atomic import atomic_path, check_destination
+from ..io.options import PathName
 from .model import Model
 from .optimisation import Diverged
 from .recipe import Recipe, RecipeName, load_recipe, validated
@@ -15,7 +15,7 @@ from .training import running, train_on_simulations
 
 def tune(
     recipe: RecipeName,
-    output: str | PathLike[str],
+    output: PathName,
     *,
     trials: int = 12,
     steps: int | None = None,

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from ..core.errors import RequestError
 from ..io.atomic import atomic_path, check_destination
+from ..io.options import PathName
 from ..simulation.scenes import GALAXIES_PER_SKY, Scene, draw_scenes
 from .calibration import best_widening, posteriors_for
 from .examples import CONDITIONS, Examples, collect, stream
@@ -44,7 +44,7 @@ class SimulatedScenes:
 
 def train(
     recipe: RecipeName | Recipe,
-    output: str | PathLike[str],
+    output: PathName,
     *,
     start: ModelName = None,
     device: str = "auto",

@@ -100,18 +100,28 @@ def _take_over(folder: Path, record: dict[str, Any], overwrite: bool) -> bool:
     """Leave only partitions that this run can use, and return whether it was begun before."""
     _remove(folder, ".*.partial*")
     earlier = json.loads((folder / _RECORD).read_text()) if (folder / _RECORD).exists() else {}
-    changed = [name for name, value in record.items() if json.dumps(earlier.get(name)) != json.dumps(value)]
+    changed = [name for name in record if _essence(earlier.get(name)) != _essence(record[name])]
     if not changed:
         return True
     if any(folder.glob("*.arrow")) and not overwrite:
         raise RequestError(
             f"{folder} holds an unfinished run that differs from this one in its {' and '.join(changed)}. "
-            "Repeat that run's command to resume it, or pass --overwrite to start afresh."
+            "Repeat that run's command to resume it, with its --model if an upgrade has replaced the "
+            "bundled one. Or pass --overwrite to start afresh."
         )
     _remove(folder, "*.arrow")
     with atomic_path(folder / _RECORD) as path:
         path.write_text(json.dumps(record, indent=1))
     return False
+
+
+def _essence(value: Any) -> Any:
+    """Return the part of a record that fixes the results, in a form in which NaN equals itself."""
+    if isinstance(value, dict):
+        # A model is known by its digest, whatever its file is called.
+        incidental = ("galpost_version", "model") if "model_sha256" in value else ("galpost_version",)
+        return {key: _essence(item) for key, item in value.items() if key not in incidental}
+    return [_essence(item) for item in value] if isinstance(value, list) else repr(value)
 
 
 def _remove(folder: Path, pattern: str) -> None:

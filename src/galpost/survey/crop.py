@@ -13,13 +13,14 @@ from ..core.cutout import Cutout, centred_slices
 from ..io.cutout_files import cutout_fields, write_cutout
 from ..io.folder_output import CATALOG, check_folder
 from ..io.options import FILES, NUMBERS, PathName
+from ..io.settings import Row
 from ..io.targets import Source
 from ..io.writers import write_table
 from ..io.writers.rows import described, with_provenance
 from ..network.predictor import Predictor
 from .catalog import Catalog
 from .checkpoint import is_unfinished
-from .jobs import FLAGS, Row, carried_fields
+from .jobs import FLAGS, carried_fields
 from .runner import Options, run
 
 _SMALLEST_SIDE = 8

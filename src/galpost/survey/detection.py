@@ -9,18 +9,22 @@ import pyarrow.compute as pc
 
 from ..core.cutout import Cutout
 from ..core.errors import RequestError, RowError
+from ..core.gaps import bridged
+from ..io.arrays import CutoutReader
 from ..io.frames import Frame
 from ..io.identifiers import STEM
 from ..io.options import POSITIONS
+from ..io.settings import Row
 from ..io.targets import Reader, Targets
 from ..io.writers.rows import Rows, described
-from .jobs import Row, row_error
+from .jobs import row_error
 
 TILE = 2048
 _MARGIN = 256  # a multiple of the mesh, so that neighbouring tiles agree about the sky
 _MESH = 128
 _THRESHOLD, _MIN_AREA, _MIN_SIGNAL_TO_NOISE = 1.5, 8, 10
 _DEBLEND_CONTRAST = 0.01
+_BRIDGED_SIGNIFICANCE = 5
 
 _POSITIONS = [
     described("x", pa.float64(), "pix", "Detected centroid's column, from 0"),
@@ -50,7 +54,7 @@ class Detector:
     def of(cls, targets: Targets) -> "Detector":
         if given := [name for name in POSITIONS if name in targets.schema.names]:
             raise RequestError(f"The input has the column {given[0]}. Give positions or --detect, not both.")
-        if hasattr(targets.reader, "cutouts"):
+        if isinstance(targets.reader, CutoutReader):
             raise RequestError("A Cutout has its target already. To detect sources, give galpost.Images.")
         return cls(targets.reader)
 
@@ -137,9 +141,10 @@ def _search_tile(frame: Frame, left: int, bottom: int) -> np.ndarray:
     significance = (image - sky.back()) / np.maximum(sky.rms(), sky.globalrms / 4)
     sep.set_extract_pixstack(max(image.size // 2, sep.get_extract_pixstack()))
     sep.set_sub_object_limit(max(16384, sep.get_sub_object_limit()))
-    sources = sep.extract(
-        significance, _THRESHOLD, mask=mask, minarea=_MIN_AREA, deblend_cont=_DEBLEND_CONTRAST
-    )
+    # The rim of a saturated core would otherwise be several sources, and bridged noise would be more.
+    filled = bridged(significance, mask)
+    filled[mask & (filled < _BRIDGED_SIGNIFICANCE)] = 0
+    sources = sep.extract(filled, _THRESHOLD, minarea=_MIN_AREA, deblend_cont=_DEBLEND_CONTRAST)
     x, y = sources["x"] + columns.start, sources["y"] + rows.start
     keep = sources["flux"] > _MIN_SIGNAL_TO_NOISE * np.sqrt(sources["npix"])
     keep &= (np.floor(x + 0.5) // TILE == left // TILE) & (np.floor(y + 0.5) // TILE == bottom // TILE)

@@ -13,8 +13,9 @@ from ..core.cutout import Cutout
 from ..core.errors import RequestError
 from ..core.mixtures import Mixtures, summary_names
 from ..core.quantities import LEVELS, MAG, RE, RE_MAJOR, Quantity, reported
+from ..io.settings import Row, number_in
 from ..io.writers.rows import described, provenance_of, with_provenance
-from .jobs import FLAGS, Job, Row, list_values
+from .jobs import FLAGS, Job, list_values
 from .measure import axes_of
 
 _COLUMNS = ("redshift", "z_best")
@@ -106,8 +107,5 @@ class _DistanceJob:
 
 def _positive(cell: Any) -> float:
     """Catalogues mark a missing redshift in many ways: an empty cell, text, 0, -1 or -99."""
-    try:
-        value = float(cell)
-    except (TypeError, ValueError):
-        return np.nan
+    value = number_in(cell)
     return value if 0 < value < np.inf else np.nan

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Unpack
 
-from ..core.errors import RequestError
 from ..fitting.fitter import Fitter, checked_method
+from ..io.folder_output import check_file_folder
 from ..io.options import PathName
 from ..io.targets import Source
 from .catalog import Catalog
+from .checkpoint import is_unfinished
 from .measure import MeasureJob
 from .runner import Options, run
 
@@ -46,17 +47,5 @@ def fit(
     method = checked_method(profile, preset, fix or {}, bounds or {}, mcmc, seed)
     folder = None if images is None else Path(images).absolute()
     if folder is not None:
-        resuming = output is not None and Path(f"{output}.parts").exists()
-        _check_folder(folder, may_replace=resuming or options.get("overwrite", False))
+        check_file_folder(folder, ".fits", options.get("overwrite", False) or is_unfinished(output))
     return Catalog(run(MeasureJob(Fitter(method, folder), samples, seed), source, output, **options))
-
-
-def _check_folder(folder: Path, may_replace: bool) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise RequestError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
-    if not may_replace and any(folder.glob("*.fits")):
-        raise RequestError(
-            f"{folder} holds FITS files. Choose another folder, or pass --overwrite to replace them."
-        )

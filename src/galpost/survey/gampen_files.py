@@ -15,8 +15,9 @@ from ..core.errors import RequestError
 from ..core.mixtures import Mixtures
 from ..core.quantities import BT, FLUX, MAG, RE, reported
 from ..io.cutout_files import write_small_file
+from ..io.settings import Row
 from ..io.writers.rows import described, note, provenance_of, with_provenance
-from .jobs import FLAGS, Row, list_values
+from .jobs import FLAGS, list_values
 from .measure import MeasureJob
 
 _STEMS = {RE.name: "R_e_asec", FLUX.name: "total_flux_adus", BT.name: "bt", MAG.name: "total_mag"}
@@ -120,13 +121,3 @@ def density_tables(posteriors: Mixtures) -> np.ndarray:
             below[:, 0], below[:, -1] = 0, 1
         tables[:, index], tables[:, len(_STEMS) + index] = grid, np.diff(below).clip(0) / np.diff(edges)
     return tables
-
-
-def check_pdf_dir(folder: Path, may_replace: bool) -> None:
-    """Refuse a folder that cannot be written, or that holds other results."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise RequestError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
-    if not may_replace and any(folder.glob("*.npy")):
-        raise RequestError(f"{folder} holds .npy files. Choose another, or pass --overwrite to replace them.")

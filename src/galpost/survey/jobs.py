@@ -1,21 +1,20 @@
 """What the runner asks of a job, and how one partition of rows goes through it."""
 
 import errno
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 
 from ..core.cutout import Cutout
 from ..core.errors import RequestError, RowError
+from ..io.settings import Row
 from ..io.tables import CARRIED_PREFIX
 from ..io.targets import Reader
 from ..io.writers.rows import described, is_list, note
-
-Row = Mapping[str, Any]
 
 FLAGS = described("flags", pa.string(), description="Warnings, joined by commas; empty for a clean row")
 ERROR = described("error", pa.string(), description="Why the row was not measured; empty if it was")

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Unpack
 
 from ..core.errors import RequestError
+from ..io.folder_output import check_file_folder
 from ..io.options import PathName
 from ..io.targets import Source
 from ..network.predictor import Predictor
 from .catalog import Catalog
 from .checkpoint import is_unfinished
-from .gampen_files import GampenJob, check_pdf_dir
+from .gampen_files import GampenJob
 from .jobs import Job
 from .measure import MeasureJob
 from .routing import for_each_model
@@ -54,5 +55,5 @@ def predict(
 
     job = for_each_model(job_for, model, model_column)
     if folder:
-        check_pdf_dir(folder, options.get("overwrite", False) or is_unfinished(output))
+        check_file_folder(folder, ".npy", options.get("overwrite", False) or is_unfinished(output))
     return Catalog(run(job, source, output, **options))

@@ -1,8 +1,6 @@
 """FITS binary tables, whose cells have a fixed width and whose text is ASCII."""
 
 import json
-import os
-import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..cfitsio import open_fits
 from .rows import (
     BATCH_ROWS,
     Rows,
@@ -100,7 +99,7 @@ def write(rows: Rows, path: Path) -> None:
     with fitsio.FITS("mem://", "rw") as primary:
         primary.write(None)
         path.write_bytes(primary.read_raw())
-    with _open(path, "rw") as file:
+    with open_fits(path, "rw") as file:
         file.create_table_hdu(dtype=dtype, units=units, extname="CATALOG")
         for number, column in enumerate(columns, 1):
             file[1].write_keys(column.cards(number))
@@ -115,7 +114,7 @@ def write(rows: Rows, path: Path) -> None:
 
 def read(path: Path) -> Rows | None:
     """Open, without loading it, a table that `write` gave a provenance. Returns None for any other."""
-    file = _open(path, "r")
+    file = open_fits(path)
     if len(file) < 2 or _PROVENANCE not in (header := file[1].read_header()):
         return None
     hdu = file[1]
@@ -150,18 +149,6 @@ def read(path: Path) -> Rows | None:
             yield pa.record_batch([decode(records, name) for name in names], names)
 
     return Rows(schema, hdu.get_nrows(), source)
-
-
-def _open(path: Path, mode: str) -> fitsio.FITS:
-    """CFITSIO takes brackets in a name as orders, so it is given a descriptor's name instead."""
-    descriptor = os.open(path, os.O_RDWR if mode == "rw" else os.O_RDONLY)
-    try:
-        file = fitsio.FITS(f"/dev/fd/{descriptor}", mode)
-    except OSError:
-        os.close(descriptor)
-        raise
-    weakref.finalize(file, os.close, descriptor)
-    return file
 
 
 def _ascii(text: str) -> str:

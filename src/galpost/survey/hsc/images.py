@@ -15,10 +15,11 @@ import pyarrow as pa
 from ...core.errors import RequestError, RowError
 from ...io.atomic import atomic_path, check_destination
 from ...io.options import PathName
+from ...io.settings import Row, number_in
 from ...io.tables import read_table
 from ...io.writers import write_table
 from ...io.writers.rows import Rows
-from ..jobs import Row, carried_fields
+from ..jobs import carried_fields
 from ..progress import progress_bar
 from .bulk import BATCH_ROWS, CUTOUTS, PSFS, Service, fetch
 from .query import BANDS, DEFAULT_RERUN, PAPER_BINS, release_of
@@ -161,7 +162,7 @@ class _Orders:
         return digest.hexdigest()
 
     def _order(self, row: Row) -> _Order:
-        ra, dec, redshift = (_number(row.get(name)) for name in ("ra", "dec", "redshift"))
+        ra, dec, redshift = (number_in(row.get(name)) for name in ("ra", "dec", "redshift"))
         if not (math.isfinite(ra) and -90 <= dec <= 90):
             raise RowError("its ra and dec are not a position")
         settings: dict[str, Any] = {"hsc_rerun": DEFAULT_RERUN}
@@ -174,7 +175,7 @@ class _Orders:
             raise RowError("its redshift is in none of the paper's bins, so it needs --band and --size")
         band, size = (
             str(settings["hsc_band"]).lower().removeprefix("hsc-"),
-            _number(settings["hsc_size_arcsec"]),
+            number_in(settings["hsc_size_arcsec"]),
         )
         if band not in BANDS and not re.fullmatch(r"nb\d{4}", band):
             raise RowError(f"the band {band!r} is not one of {', '.join(BANDS)} or a narrow band like NB0816")
@@ -189,13 +190,6 @@ class _Orders:
         }
         label = re.sub(r"[^A-Za-z0-9]", "_", str(row.get("object_id") or "galaxy"))[:64]
         return _Order(label, release_of(rerun), lines)
-
-
-def _number(cell: Any) -> float:
-    try:
-        return float(cell)
-    except (TypeError, ValueError):
-        return math.nan
 
 
 def _claim(folder: Path, fingerprint: str, overwrite: bool) -> None:

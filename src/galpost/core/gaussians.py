@@ -5,35 +5,35 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Mixture(NamedTuple):
+class Gaussians(NamedTuple):
     """Weights, means and covariances, with one Gaussian along the first axis of each."""
 
     weights: np.ndarray
     means: np.ndarray
     covariances: np.ndarray
 
-    def merged(self) -> "Mixture":
+    def merged(self) -> "Gaussians":
         """Return the one Gaussian with the same weight, mean and covariance."""
         shares = self.weights / self.weights.sum()
         mean = shares @ self.means
         offsets = self.means - mean
         covariance = np.tensordot(shares, self.covariances, 1) + (offsets.T * shares) @ offsets
-        return Mixture(self.weights.sum(keepdims=True), mean[None], covariance[None])
+        return Gaussians(self.weights.sum(keepdims=True), mean[None], covariance[None])
 
-    def select(self, which: np.ndarray) -> "Mixture":
-        return Mixture(*(array[which] for array in self))
+    def select(self, which: np.ndarray) -> "Gaussians":
+        return Gaussians(*(array[which] for array in self))
 
-    def scaled(self, factor: float) -> "Mixture":
+    def scaled(self, factor: float) -> "Gaussians":
         """Return it with every weight multiplied by `factor`."""
         return self._replace(weights=self.weights * factor)
 
 
-def joined(mixtures: list[Mixture]) -> Mixture:
+def joined(mixtures: list[Gaussians]) -> Gaussians:
     """Return a mixture of all the Gaussians of several."""
-    return Mixture(*(np.concatenate(arrays) for arrays in zip(*mixtures, strict=True)))
+    return Gaussians(*(np.concatenate(arrays) for arrays in zip(*mixtures, strict=True)))
 
 
-def fitted(points: np.ndarray, key: np.ndarray, count: int, floor: np.ndarray) -> Mixture:
+def fitted(points: np.ndarray, key: np.ndarray, count: int, floor: np.ndarray) -> Gaussians:
     """Fit a mixture to points by expectation-maximisation.
 
     Args:
@@ -46,8 +46,12 @@ def fitted(points: np.ndarray, key: np.ndarray, count: int, floor: np.ndarray) -
     groups = np.argsort(np.argsort(key)) * count // len(points)
     shares = np.equal.outer(np.arange(count), groups).astype(float)
     # A little of the whole spread keeps a Gaussian from collapsing on a point that a chain repeated.
-    floor = floor + 0.01 * np.cov(points.T, bias=True)
-    for _ in range(12):
+    return maximised(points, shares, floor + 0.01 * np.cov(points.T, bias=True), 12)
+
+
+def maximised(points: np.ndarray, shares: np.ndarray, floor: np.ndarray, iterations: int) -> Gaussians:
+    """Run expectation-maximisation from each Gaussian's share of each point, shape ``(count, points)``."""
+    for _ in range(iterations):
         totals = shares.sum(1) + 1e-9
         means = shares @ points / totals[:, None]
         offsets = points - means[:, None]
@@ -56,4 +60,4 @@ def fitted(points: np.ndarray, key: np.ndarray, count: int, floor: np.ndarray) -
         heights = (np.log(totals) - np.linalg.slogdet(covariances)[1] / 2)[:, None] - distances / 2
         shares = np.exp(heights - heights.max(0))
         shares /= shares.sum(0)
-    return Mixture(totals / totals.sum(), means, covariances)
+    return Gaussians(totals / totals.sum(), means, covariances)
