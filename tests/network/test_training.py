@@ -10,7 +10,7 @@ from galpost import RequestError
 from galpost.core.mixtures import Mixtures
 from galpost.core.quantities import BT, FLUX
 from galpost.network.calibration import best_widening, coverage
-from galpost.network.examples import Examples, Pool
+from galpost.network.examples import Examples, Pool, examples_from
 from galpost.network.model import BUNDLED, load_model
 from galpost.network.muon import Muon
 from galpost.network.recipe import load_recipe
@@ -87,6 +87,22 @@ def test_frozen_layers_stay_as_they_were(tmp_path):
     path.write_text(path.read_text().replace("merge", "marge"))
     with pytest.raises(RequestError, match=r"frozen must name.* merge,"):
         galpost.train(path, tmp_path / "third", progress=False)
+
+
+def test_bfloat16_changes_training_slightly_and_prediction_not_at_all():
+    model = load_model(BUNDLED)
+    examples = examples_from(model, draw_scenes(load_recipe("paper-high"), 1, count=4))
+    model.network.dropout = 0
+
+    def means(training, bfloat16):
+        model.network.train(training).bfloat16 = bfloat16
+        mixture = model.network(examples.planes.float(), examples.features).mixture
+        return (mixture.log_weights.exp()[..., None] * mixture.means).sum(1).detach()
+
+    exact = means(False, False)
+    assert torch.equal(means(False, True), exact)
+    assert torch.equal(means(True, False), exact)
+    assert 0 < (means(True, True) - exact).abs().max() < 0.03
 
 
 @pytest.mark.parametrize("reuse", [1, 3])
@@ -188,7 +204,7 @@ def test_widening_finds_how_far_each_range_of_brightness_is_off():
 def test_muon_steps_along_the_gradients_orthogonal_factor():
     matrix = torch.nn.Parameter(torch.zeros(12, 5))
     matrix.grad = torch.randn(12, 5, generator=torch.Generator().manual_seed(0))
-    optimiser = Muon([matrix], momentum=0.9, weight_decay=0)
+    optimiser = Muon([matrix], momentum=0.9, weight_decay=0, precision=torch.float32)
     optimiser.param_groups[0]["lr"] = 1.0
     optimiser.step()
     left, _, right = torch.linalg.svd(matrix.grad, full_matrices=False)

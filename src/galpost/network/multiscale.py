@@ -81,15 +81,12 @@ class Multiscale(Network):
         self.feature_scale.copy_(features.std(0).clamp(min=0.02))
 
     def forward(self, planes: Tensor, features: Tensor) -> Output:
-        stream, crop = self._encode(planes, features)
-        return self._read_out(
-            stream, functional.dropout(self.hidden(stream), self.dropout, self.training), crop
-        )
+        stream, hidden, crop = self._encode(planes, features)
+        return self._read_out(stream, functional.dropout(hidden, self.dropout, self.training), crop)
 
     def posterior(self, planes: Tensor, features: Tensor) -> Output:
         """The means are linear in the dropped units, so their Monte Carlo spread has a closed form."""
-        stream, crop = self._encode(planes, features)
-        hidden = self.hidden(stream)
+        stream, hidden, crop = self._encode(planes, features)
         output = self._read_out(stream, hidden, crop)
         slopes = (
             self.head.weight[: self.sizes[0]].unflatten(0, (self.components, -1)) * self.target_scale[:, None]
@@ -112,7 +109,8 @@ class Multiscale(Network):
         wanted = features[:, inputs.LOG_SIZE] + math.log(10) + self.localiser(standard)[:, 0]
         return standard, low + functional.softplus(wanted - low, 8) - functional.softplus(wanted - high, 8)
 
-    def _encode(self, planes: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
+    def _encode(self, planes: Tensor, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the residual stream, the last hidden layer and the crop's side."""
         rows, bands = planes.shape[:2]
         standard, log_crop = self._localise(features)
         cell = log_crop.exp() / SIDE
@@ -129,13 +127,18 @@ class Multiscale(Network):
         )
         # Folding each view about its centre puts every cell beside its opposite, which shows up neighbours.
         folded = torch.cat([maps[..., : SIDE // 2, :], maps[..., SIDE // 2 :, :].flip(-2, -1)], 1)
-        x = self.stem(folded.permute(0, 2, 3, 4, 1).flatten(0, 1).contiguous().permute(0, 3, 1, 2))
-        x = functional.silu(x + self.view_bias.view(LEVELS + 1, -1, 1, 1).repeat(rows, 1, 1, 1))
+        known = torch.cat([standard, log_crop[:, None] - sum(_LOG_CROPS) / 2], 1)
+        with torch.autocast(planes.device.type, torch.bfloat16, self.training and self.bfloat16):
+            seen = self._convolve(folded.permute(0, 2, 3, 4, 1).flatten(0, 1).contiguous(), rows)
+            stream = self.blocks(self.merge(torch.cat([seen, known], 1)).float())
+            return stream, self.hidden(stream).float(), log_crop.exp()
+
+    def _convolve(self, maps: Tensor, rows: int) -> Tensor:
+        x = self.stem(maps.permute(0, 3, 1, 2))
+        x = functional.silu(x + self.view_bias.to(x.dtype).view(LEVELS + 1, -1, 1, 1).repeat(rows, 1, 1, 1))
         x = functional.silu(self.middle(x))
         x = functional.silu(self.last(x + functional.silu(self.refine(x))))
-        seen = functional.silu(self.embed(x.permute(0, 2, 3, 1).flatten(1))).view(rows, -1)
-        merged = self.merge(torch.cat([seen, standard, log_crop[:, None] - sum(_LOG_CROPS) / 2], 1))
-        return self.blocks(merged), log_crop.exp()
+        return functional.silu(self.embed(x.permute(0, 2, 3, 1).flatten(1))).view(rows, -1)
 
     def _read_out(self, stream: Tensor, hidden: Tensor, crop: Tensor) -> Output:
         means, logits, log_widths, couplings, scores = self.head(hidden).split(self.sizes, 1)

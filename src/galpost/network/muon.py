@@ -1,6 +1,6 @@
 """The Muon optimiser (Jordan et al. 2024): momentum, with each matrix's step made nearly orthogonal.
 
-PyTorch's own works in bfloat16, which is a hundred times slower on processors that lack it.
+PyTorch's own always works in bfloat16, which is a hundred times slower on processors that lack it.
 """
 
 from collections import defaultdict
@@ -14,8 +14,11 @@ _ADAM_STEP_SIZE = 0.2  # the rms of a typical Adam step, so that the two can sha
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, matrices: list[torch.nn.Parameter], momentum: float, weight_decay: float) -> None:
+    def __init__(
+        self, matrices: list[torch.nn.Parameter], momentum: float, weight_decay: float, precision: torch.dtype
+    ) -> None:
         super().__init__(matrices, {"lr": 0.0, "momentum": momentum, "weight_decay": weight_decay})
+        self._precision = precision
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -26,7 +29,8 @@ class Muon(torch.optim.Optimizer):
         for shape, matrices in by_shape.items():
             gradients, state = torch.stack([matrix.grad for matrix in matrices]), self.state[matrices[0]]
             state["velocity"] = gradients.lerp(state.get("velocity", gradients), group["momentum"])
-            steps = _orthogonalised(gradients.lerp(state["velocity"], group["momentum"]))
+            ahead = gradients.lerp(state["velocity"], group["momentum"])
+            steps = _orthogonalised(ahead.to(self._precision)).to(ahead.dtype)
             steps *= group["lr"] * _ADAM_STEP_SIZE * max(shape) ** 0.5
             for matrix, step in zip(matrices, steps, strict=True):
                 matrix.mul_(1 - group["lr"] * group["weight_decay"]).sub_(step)

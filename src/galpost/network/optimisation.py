@@ -60,7 +60,7 @@ def optimise(
     which may be those that it started with.
     """
     settings, network, device = model.recipe.training, model.network, model.device
-    parameters = _unfrozen(model)
+    parameters, network.bfloat16 = _unfrozen(model), settings.bfloat16
     optimisers = _optimisers(parameters, settings)
     state = _resume(model, optimisers, run.checkpoint)
     start, curve = state["step"], state["curve"]
@@ -153,7 +153,8 @@ def _optimisers(parameters: dict[str, Parameter], settings: Training) -> list[Op
         name for name, p in named.items() if p.ndim == 2 and min(p.shape) > 1 and not name.startswith("head")
     ]
     matrices = [named.pop(name) for name in hidden]
-    return [Muon(matrices, settings.momentum, decay), adam(named.values(), weight_decay=0)]
+    precision = torch.bfloat16 if settings.bfloat16 else torch.float32
+    return [Muon(matrices, settings.momentum, decay, precision), adam(named.values(), weight_decay=0)]
 
 
 def _rate_factor(settings: Training, step: int) -> float:

@@ -27,6 +27,8 @@ class Training(Settings):
         reuse: How many times, on average, each scene is trained on.
         pool: The most scenes that are kept for reuse. Each takes 18 kB a band on the training device.
         frozen: Layers to leave as they are, by name. Freezing the first ones makes each step far cheaper.
+        bfloat16: Multiply in bfloat16 while training: twice as fast where the processor has it, and far
+            slower where it does not.
         optimiser: ``adamw`` and ``muon`` warm up and then decay their rate to zero; ``sgd`` keeps it
             constant. Muon learns more from each step, but its steps only pay with large batches.
         validation: The number of galaxies for the validation curve, and again for the calibration.
@@ -40,6 +42,7 @@ class Training(Settings):
     reuse: Positive = 2.0
     pool: int = Field(50_000, ge=1)
     frozen: tuple[str, ...] = ()
+    bfloat16: bool = False
     optimiser: Literal["adamw", "muon", "sgd"] = "adamw"
     learning_rate: Positive = 2e-3
     momentum: Share = 0.95

@@ -22,6 +22,8 @@ Work = Callable[[pa.RecordBatch], pa.RecordBatch]
 _ENVIRONMENT = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
 # Mapped images would pass for a leak, and a worker that loky restarts has lost its work.
 _ENVIRONMENT["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e18"
+# glibc would hand each batch's memory back to the system, only to fault it in again.
+_ENVIRONMENT |= {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 _STARTS = 3
 _work: Work
 
