@@ -14,6 +14,7 @@ from ..io.targets import Reader
 from ..network.recipe import Recipe
 from ..simulation import injection
 from ..simulation.draws import Dice
+from ..simulation.galaxies import Undrawable
 from ..simulation.scenes import Scene, scenes_on
 from .labels import Labelled
 
@@ -73,8 +74,11 @@ def turned(cutout: Cutout, quarters: int, flip: bool) -> Cutout:
 
 def injected(dice: Dice, recipe: Recipe, cutout: Cutout) -> Iterator[Scene]:
     """Yield scenes of the recipe's galaxies, each added on its own to this image."""
-    for scene in scenes_on(dice, injection.matched_to(recipe, cutout), injection.sky_from(cutout)):
-        yield replace(scene, cutout=replace(scene.cutout, psf_from_fwhm=cutout.psf_from_fwhm))
+    try:
+        for scene in scenes_on(dice, injection.matched_to(recipe, cutout), injection.sky_from(cutout)):
+            yield replace(scene, cutout=replace(scene.cutout, psf_from_fwhm=cutout.psf_from_fwhm))
+    except Undrawable as error:  # the other images may be deeper
+        raise RowError(str(error), "failed") from None
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,10 @@ class Observing(NamedTuple):
         )
 
 
+class Undrawable(RequestError):
+    """None of a population's galaxies suits an image."""
+
+
 @dataclass(frozen=True)
 class Galaxy:
     """A disk and a bulge with one centre, in pixels and the image's units."""
@@ -98,7 +102,7 @@ def draw_galaxy(dice: Dice, population: Population, observing: Observing, larges
         ):
             break
     else:
-        raise RequestError(
+        raise Undrawable(
             "A population's galaxies are all too faint or too large for these images. "
             "Lower its faintest_signal_to_noise, or raise largest_radius_pixels."
         )

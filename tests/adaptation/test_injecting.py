@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from astropy.io import fits
+from astropy.table import Table
+
+import galpost
+
+BRIGHT_AND_SMALL = """
+[[population]]
+magnitude = [18, 19]
+faintest_signal_to_noise = 10
+pure_disk = 1
+pure_bulge = 0
+radius = { law = "log-uniform", arcsec = [0.2, 0.4] }
+"""
+
+
+@pytest.fixture
+def inject(tmp_path):
+    def on_noise(levels, per_image):
+        rng, names = np.random.default_rng(0), [f"{index}.fits" for index in range(len(levels))]
+        for name, level in zip(names, levels, strict=True):
+            fits.writeto(tmp_path / name, rng.normal(5, level, (96, 96)).astype("f4"))
+        Table({"file_name": names}).write(tmp_path / "in.csv")
+        (tmp_path / "recipe.toml").write_text(BRIGHT_AND_SMALL)
+        rows = galpost.inject(
+            tmp_path / "in.csv",
+            tmp_path / "out",
+            recipe=tmp_path / "recipe.toml",
+            per_image=per_image,
+            pixel_scale=0.168,
+            zeropoint=27,
+            psf_fwhm_arcsec=0.6,
+            workers=1,
+        )
+        return rows, *(Table.read(tmp_path / "out" / name) for name in ("catalog.csv", "truth.csv"))
+
+    return on_noise
+
+
+def test_the_added_light_is_the_truths_flux(inject, tmp_path):
+    _, made, truth = inject([0.01], per_image=4)
+    sums = [fits.getdata(tmp_path / "out" / name).sum() for name in made["file_name"]]
+    np.testing.assert_allclose(sums, truth["flux"], rtol=0.01)
+    np.testing.assert_allclose(truth["mag"], 27 - 2.5 * np.log10(truth["flux"]))
+
+
+def test_an_image_too_shallow_for_the_recipe_is_flagged_and_the_others_are_used(inject):
+    rows, made, _ = inject([0.05, 1e4, 0.05], per_image=2)
+    assert rows["injected"].tolist() == [2, 0, 2]
+    assert rows["flags"].tolist() == ["", "failed", ""]
+    assert "too faint" in rows["error"][1]
+    assert len(made) == 4
