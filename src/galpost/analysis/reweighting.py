@@ -19,6 +19,7 @@ from ..network.prior import priors_for
 from ..survey.catalog import Catalog
 
 LogDensity = Callable[[Mapping[str, np.ndarray]], np.ndarray]
+_DRAWS_AT_ONCE = 4000  # more would overflow the caches
 
 
 class Prior(Posterior):
@@ -30,7 +31,7 @@ class Prior(Posterior):
         It is a density in the quantities' own units, except that a ``bt`` of 0 or 1 has a probability.
         """
         arrays = np.broadcast_arrays(*(np.asarray(value, float) for value in values.values()))
-        flat = {name: array.ravel() for name, array in zip(values, arrays, strict=True)}
+        flat = {name: array.reshape(1, -1) for name, array in zip(values, arrays, strict=True)}
         return _log_density(self.mixture, flat).reshape(arrays[0].shape)
 
 
@@ -97,17 +98,15 @@ def reweight(
     ]
     draws = {quantity.name: np.full((len(catalog), count), np.nan) for quantity in posteriors.quantities}
     log_prior = np.full((len(catalog), count), np.nan)
-    for row, object_id in enumerate(catalog["object_id"]):
-        if np.isfinite(posteriors.weights[row]).all():
-            own = _priors(
-                posteriors.axes,
-                packed,
-                *(column[row : row + 1] for column in (*conditions, posteriors.zeropoints)),
-            )
-            drawn = posteriors.draw(row, count, stream(seed, object_id))
-            log_prior[row] = _log_density(own, {own.quantity(name).name: drawn[name] for name in names})
-            for name, values in drawn.items():
-                draws[name][row] = values
+    measured, object_ids = np.flatnonzero(np.isfinite(posteriors.weights).all(1)), catalog["object_id"]
+    for row in measured:
+        for name, values in posteriors.draw(row, count, stream(seed, object_ids[row])).items():
+            draws[name][row] = values
+    for rows in np.array_split(measured, len(measured) * count // _DRAWS_AT_ONCE + 1):
+        own = _priors(
+            posteriors.axes, packed, *(column[rows] for column in (*conditions, posteriors.zeropoints))
+        )
+        log_prior[rows] = _log_density(own, {own.quantity(name).name: draws[name][rows] for name in names})
     return Reweighting(draws, log_prior)
 
 
@@ -135,15 +134,15 @@ def _priors(axes: tuple[Quantity, ...], packed: list[float] | None, *conditions:
 
 
 def _log_density(mixture: Mixtures, values: Mapping[str, np.ndarray]) -> np.ndarray:
-    """Evaluate the first row of `mixture` at many points."""
+    """Evaluate each row of `mixture` at its own points, which have shape ``(rows, count)``."""
     names, chosen, latent, log_stretch = [axis.name for axis in mixture.axes], [], [], 0.0
     for name, points in values.items():
         quantity = mixture.quantity(name)
         if quantity is MAG:
-            if np.isnan(mixture.zeropoints[0]):
+            if np.isnan(mixture.zeropoints).any():
                 raise RequestError("Magnitudes need a zero point. Give one, or use flux.")
             chosen.append(names.index(FLUX.name))
-            latent.append((points - mixture.zeropoints[0]) / MAGNITUDES_PER_LOG_FLUX)
+            latent.append((points - mixture.zeropoints[:, None]) / MAGNITUDES_PER_LOG_FLUX)
             log_stretch = log_stretch + np.log(-MAGNITUDES_PER_LOG_FLUX)
         else:
             chosen.append(names.index(name))
@@ -151,13 +150,10 @@ def _log_density(mixture: Mixtures, values: Mapping[str, np.ndarray]) -> np.ndar
             log_stretch = log_stretch + np.log(quantity.stretch(points))
     if len(set(chosen)) < len(chosen):
         raise RequestError("flux and mag are one quantity. Choose either.")
-    factors = mixture.factors[:1, :, chosen]
-    parts = (
-        np.log(mixture.weights[:1] + 1e-300),
-        mixture.means[:1, :, chosen],
-        factors @ factors.swapaxes(2, 3),
-    )
+    factors = mixture.factors[:, :, chosen]
+    parts = (np.log(mixture.weights + 1e-300), mixture.means[:, :, chosen], factors @ factors.swapaxes(2, 3))
+    shared = Mixture(*(torch.from_numpy(part)[:, None] for part in parts))
     fractions = tuple(mixture.axes[axis].transform == "fraction" for axis in chosen)
-    labels = torch.from_numpy(np.column_stack(latent))
-    logs = joint_log_likelihood(Mixture(*map(torch.from_numpy, parts)), labels, fractions).numpy()
-    return np.where(labels.isfinite().all(1).numpy(), logs - log_stretch, -np.inf)
+    labels = np.stack(latent, -1)
+    logs = joint_log_likelihood(shared, torch.from_numpy(labels), fractions, complete=True).numpy()
+    return np.where(np.isfinite(labels).all(-1), logs - log_stretch, -np.inf)

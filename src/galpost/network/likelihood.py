@@ -15,16 +15,20 @@ class Mixture(NamedTuple):
     covariances: Tensor
 
 
-def joint_log_likelihood(mixture: Mixture, labels: Tensor, fractions: tuple[bool, ...]) -> Tensor:
+def joint_log_likelihood(
+    mixture: Mixture, labels: Tensor, fractions: tuple[bool, ...], complete: bool = False
+) -> Tensor:
     """Return the log probability of each row's labels, with those that are NaN marginalised out.
 
     Args:
         mixture: The posteriors.
-        labels: Latent values, shape ``(rows, axes)``.
+        labels: Latent values, shape ``(rows, axes)``. Both may have further leading axes, which broadcast.
         fractions: Which axes are clipped to [0, 1]. A label at either end counts all the probability beyond.
+        complete: No label is NaN, so that rows which share a mixture can share its conditioning too.
     """
     total, means, covariances = (part.double() for part in mixture)
-    known, values = ~labels.isnan()[:, None], labels.nan_to_num().double()[:, None]
+    values = labels.nan_to_num().double()[..., None, :]
+    known = labels.new_ones(len(fractions)) if complete else ~labels.isnan()[..., None, :]
     # Condition on one axis after another. A clipped label is no exact value, so fractions come last.
     for axis in sorted(range(len(fractions)), key=fractions.__getitem__):
         value, mean, column = values[..., axis], means[..., axis], covariances[..., axis]
@@ -33,7 +37,7 @@ def joint_log_likelihood(mixture: Mixture, labels: Tensor, fractions: tuple[bool
         gain = column * (known[..., axis] / variance)[..., None]
         means = means + gain * (value - mean)[..., None]
         covariances = covariances - gain[..., :, None] * column[..., None, :]
-    return total.logsumexp(1).float()
+    return total.logsumexp(-1).float()
 
 
 def marginal_log_likelihoods(mixture: Mixture, labels: Tensor, fractions: tuple[bool, ...]) -> Tensor:
