@@ -1,156 +1,122 @@
-"""Accuracy and coverage of `predict`, and how well its flags work, on simulated galaxies.
+"""Accuracy, coverage and speed on simulated galaxies, beside GaMPEN, Imfit and pysersic.
 
-python benchmarks/accuracy.py [GALAXIES]
+    OMP_NUM_THREADS=1 python benchmarks/accuracy.py [GALAXIES [FOR_IMFIT [FOR_PYSERSIC]]]
+
+The slow fitters get a few of the galaxies. One that is not installed (pyimfit, pysersic) is left out.
 """
 
-import math
+import importlib.util
 import sys
-from dataclasses import replace
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
 import numpy as np
+import peers
+import pyarrow as pa
+from simulations import DEFAULT, SEED, survey
 
 import galpost
+from galpost.core.quantities import STRUCTURE
+from galpost.fitting.detection import WINDOW
+from galpost.io.tables import read_table
+from galpost.io.targets import open_targets
+from galpost.io.writers import write_table
 from galpost.network.recipe import load_recipe
-from galpost.simulation.scenes import Scene, draw_scenes
-from galpost.simulation.settings import Conditions, Instrument, LogUniformRadii, Population, Simulation
 
-SEED = 2023
-DEFAULT = load_recipe("default")
-HSC = Instrument(psf_fwhm_arcsec=(0.5, 0.95), noise=(0.03, 0.07))
-FIELD = Conditions(
-    stamp_pixels=((96, 143),),
-    offset=1,
-    neighbours=1,
-    correlated_noise=1,
-    shot_noise=1,
-    uneven_sky=1,
-    noise_map=1,
-)
-SMOOTH = DEFAULT.population[0].model_copy(
-    update={"magnitude": (18, 23), "counts_slope": 0.2, "spiral": 0, "disturbed": 0, "merging": 0}
-)
+NAMES = ("bt", "re_arcsec", "flux")
+FORMS = {"err68": ".2g", "std": ".3g", "rank_cover68": ".0f", "rank_cover95": ".0f"}
+FITTED = "HSC Wide"
 
 
-def survey(instrument: Instrument = HSC, conditions: Conditions = FIELD, **changes: object) -> Simulation:
-    population: Population = SMOOTH.model_copy(update=changes)
-    return Simulation(population=(population,), instrument=(instrument,), conditions=conditions)
+def row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
-def measured(simulation: Simulation, count: int) -> tuple[list[Scene], galpost.Catalog]:
-    scenes = [
-        replace(scene, cutout=replace(scene.cutout, object_id=str(row)))
-        for row, scene in enumerate(draw_scenes(simulation, SEED, count=count))
-    ]
-    return scenes, galpost.predict([scene.cutout for scene in scenes], workers=1)
+def duration(seconds: float, unit: float) -> str:
+    text = f"{1e3 * seconds:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
+    return f"{text} | {float(f'{seconds / unit:.2g}'):,.0f}"
 
 
-def print_accuracy(count: int) -> None:
-    names = ("bt", "re_arcsec", "flux")
-    sets = {name: load_recipe(name) for name in ("paper-low", "paper-mid", "paper-high")}
-    sets |= {"HSC Wide, smooth": survey(), "HSC Wide, spiral": survey(spiral=1)}
-    sets |= {"SDSS": survey(DEFAULT.instrument[4], magnitude=(15, 19))}
-    print("| Galaxies | err68 | std | cover68 | cover95 |\n|---|---|---|---|---|")
-    for title, simulation in sets.items():
-        scenes, catalog = measured(simulation, count)
-        truth = {
-            "object_id": catalog["object_id"],
-            **{name: [s.truth[name] for s in scenes] for name in names},
-        }
-        scores = galpost.score(catalog, truth)
-        keys = {"err68": ".2g", "std": ".3g", "rank_cover68": ".0f", "rank_cover95": ".0f"}
-        cells = (" / ".join(f"{scores[name][key]:{spec}}" for name in names) for key, spec in keys.items())
-        print(f"| {title} | {' | '.join(cells)} |", flush=True)
-
-
-def print_flags(count: int) -> None:
-    isolated, wide = (
-        FIELD.model_copy(update={"neighbours": 0}),
-        FIELD.model_copy(update={"stamp_pixels": ((256, 256),)}),
+def report(title: str, method: str, result: object, truth: pa.Table, seconds: float, unit: float) -> None:
+    scores = galpost.score(result, truth)
+    cells = (
+        " / ".join(f"{scores[name][key]:{form}}" for name in NAMES if key in scores[name])
+        for key, form in FORMS.items()
     )
+    row(title, method, *cells, duration(seconds, unit))
 
-    def sized(low: float, high: float) -> LogUniformRadii:
-        return LogUniformRadii(law="log-uniform", arcsec=(low, high))
 
-    def by_signal(low: float, high: float, **changes: object) -> Simulation:
-        return survey(
-            **{"magnitude": None, "signal_to_noise": (low, high), "faintest_signal_to_noise": 0} | changes
-        )
+def timed(measure: Callable[..., galpost.Catalog], table: Path) -> tuple[galpost.Catalog, float]:
+    """Return a catalogue and the CPU seconds a galaxy, from FITS files to a written table."""
+    options = {"workers": 1, "overwrite": True, "progress": False}
+    measure(part_of(table, 1)[0], **options)  # loads the compiled code
+    start = time.process_time()
+    catalog = measure(table, table.with_name("out.parquet"), **options)
+    return catalog, (time.process_time() - start) / len(catalog)
 
-    either, small = ("blended", "irregular"), sized(0.2, 1)
-    cases = [
-        ("Close pairs", either, survey(conditions=isolated, merging=1), lambda t: True),
-        (
-            "Mergers, with disturbed disks",
-            either,
-            survey(conditions=isolated, merging=1, disturbed=1),
-            lambda t: True,
-        ),
-        ("Smooth, isolated galaxies", either, survey(conditions=isolated), lambda t: True),
-        ("Neighbours give over 10% of the light", ("blended",), survey(merging=0.3), lambda t: t["blended"]),
-        (
-            "Neighbours give under 5%",
-            ("blended",),
-            survey(merging=0.3),
-            lambda t: t["neighbour_share"] < 0.05,
-        ),
-        ("Disturbed disks", ("irregular",), survey(disturbed=1), lambda t: t["irregular"]),
-        ("Ordinary spirals", ("irregular",), survey(spiral=1), lambda t: True),
-        ("Stars", ("point_like",), survey(radius=sized(1e-3, 1e-3)), lambda t: True),
-        ("Galaxies larger than 0.3 arcsec", ("point_like",), survey(), lambda t: t["re_arcsec"] > 0.3),
-        ("Empty sky", ("no_source",), by_signal(0.01, 0.01, radius=small), lambda t: True),
-        (
-            "Galaxies with signal-to-noise 10 to 30",
-            ("no_source",),
-            by_signal(10, 30, radius=small),
-            lambda t: True,
-        ),
-        (
-            "Radius twice the limit",
-            ("out_of_range",),
-            survey(conditions=wide, radius=sized(16, 30), magnitude=(13, 19)),
-            lambda t: t["re_major_arcsec"] > 128 * 0.168,
-        ),
-        (
-            "PSF twice as wide as the limit",
-            ("out_of_range",),
-            survey(Instrument(psf_fwhm_arcsec=(2.86, 3))),
-            lambda t: True,
-        ),
-        (
-            "PSF half as wide as the limit",
-            ("out_of_range",),
-            survey(Instrument(psf_fwhm_arcsec=(0.14, 0.15))),
-            lambda t: True,
-        ),
-        (
-            "Signal-to-noise twice the limit",
-            ("out_of_range",),
-            by_signal(2e6, 3e6, radius=small),
-            lambda t: True,
-        ),
-        (
-            "Signal-to-noise half the limit",
-            ("out_of_range", "no_source"),
-            by_signal(2, 2.5, radius=small),
-            lambda t: True,
-        ),
-        ("Survey galaxies", ("out_of_range",), survey(), lambda t: True),
-    ]
-    print("\n| Targets | Flag | Flagged | Of |\n|---|---|---|---|")
-    for title, flags, simulation, wanted in cases:
-        scenes, catalog = measured(simulation, math.ceil(count / 4))
-        hits = [
-            bool({*flags} & {*text.split(",")})
-            for s, text in zip(scenes, catalog["flags"], strict=True)
-            if wanted(s.truth)
-        ]
-        print(
-            f"| {title} | {' or '.join(f'`{flag}`' for flag in flags)} | {np.mean(hits):.1%} | {len(hits)} |",
-            flush=True,
-        )
+
+def part_of(table: Path, count: int) -> tuple[Path, pa.Table]:
+    """Return an input of evenly spaced rows, and their truth."""
+    whole, part = read_table(table), table.with_name(f"{count}.csv")
+    rows = np.linspace(0, len(whole) - 1, count).astype(int)
+    write_table(whole.take(rows), part, overwrite=True)
+    return part, read_table(table.with_name("truth.csv")).take(rows)
+
+
+def by_peer(module: str, table: Path) -> tuple[dict[str, list], float]:
+    targets, result, start = open_targets(table, {}), {}, time.process_time()
+    for source in targets.rows():
+        try:
+            values = peers.fit_with(module, targets.reader.read(source, WINDOW))
+        except Exception as error:  # the galaxy counts as a miss, as it would for galpost
+            print(source["object_id"], repr(error), file=sys.stderr)
+            continue
+        result.setdefault("object_id", []).append(source["object_id"])
+        for quantity, (best, *draws) in zip(STRUCTURE, values.T.tolist(), strict=True):
+            result.setdefault(quantity.name, []).append(best)
+            if draws:
+                result.setdefault(f"{quantity.name}_samples", []).append(draws)
+    return result, (time.process_time() - start) / len(targets)
+
+
+def main(folder: Path, count: int = 2000, few: int = 48, fewest: int = 12) -> None:
+    sets = {name: load_recipe(name) for name in ("paper-low", "paper-mid", "paper-high")}
+    sets |= {"SDSS": survey(DEFAULT.instrument[4], magnitude=(15, 19))}
+    sets |= {"HSC Wide, spirals": survey(spiral=1), FITTED: survey()}
+    tables = {
+        title: galpost.simulate(simulation, folder / title, count=count, seed=SEED, workers=1, progress=False)
+        for title, simulation in sets.items()
+    }
+    parts = {title: (table, read_table(table.with_name("truth.csv"))) for title, table in tables.items()}
+    others = {FITTED: {"`fit`": timed(galpost.fit, tables[FITTED])}}
+    for size, peer, module in ((few, "Imfit", "pyimfit"), (fewest, "pysersic", "pysersic")):
+        title = f"{size} of those, for {peer}"
+        part, _ = parts[title] = part_of(tables[FITTED], size)
+        others[title] = {"`fit`": timed(galpost.fit, part)}
+        if size == few:
+            others[title]["`fit --mcmc`"] = timed(partial(galpost.fit, mcmc=True), part)
+        if importlib.util.find_spec(module):
+            others[title][peer] = by_peer(module, part)
+
+    row("Galaxies", "Method", "err68", "Standard deviation", "cover68", "cover95", "CPU time", "Ratio")
+    row(*["---"] * 8)
+    unit = 0.0
+    for title, (table, truth) in parts.items():
+        results = {"`predict`": timed(galpost.predict, table), **others.get(title, {})}
+        # A few galaxies would not fill one of the network's batches.
+        unit = results["`predict`"][1] if title in tables else unit
+        for method, (result, seconds) in results.items():
+            report(title, method, result, truth, unit if method == "`predict`" else seconds, unit)
+        if title.startswith("paper"):
+            published = "0.10 / 0.17 / 1,095, as published" if title == "paper-low" else ""
+            row(
+                title, "GaMPEN", "", published, "", "", duration(peers.paper_seconds(f"{title}-vgg")[1], unit)
+            )
 
 
 if __name__ == "__main__":
-    galaxies = int(sys.argv[1]) if sys.argv[1:] else 2000
-    print_accuracy(galaxies)
-    print_flags(galaxies)
+    with tempfile.TemporaryDirectory() as name:
+        main(Path(name), *map(int, sys.argv[1:]))

@@ -6,31 +6,18 @@ python benchmarks/labels.py [GALAXIES]
 import sys
 
 import numpy as np
+from simulations import measured, survey
 
-import galpost
 from galpost.core import morphology
 from galpost.network.recipe import load_recipe
-from galpost.simulation.scenes import draw_scenes
-from galpost.simulation.settings import Conditions
 
 THRESHOLDS = (0.6, 0.7, 0.75, 0.8, 0.85, 0.9)
-SEED = 7
 
 
 def main(count: int = 2000) -> None:
-    recipe = load_recipe("default")
-    survey = Conditions(
-        stamp_pixels=((128, 128),), offset=1, neighbours=1, correlated_noise=1, shot_noise=1, noise_map=1
-    )
-    paper = next(part for part in recipe.population if part.radius.law == "uniform")
-    samples = {
-        "Survey galaxies among neighbours": (recipe.population[0], survey),
-        "The low-redshift galaxies of Ghosh et al. (2023)": (paper, Conditions(stamp_pixels=((239, 239),))),
-    }
-    for name, (population, conditions) in samples.items():
-        changes = {"population": (population,), "instrument": recipe.instrument[:1], "conditions": conditions}
-        scenes = list(draw_scenes(recipe.model_copy(update=changes), SEED, count=count))
-        found = galpost.predict([scene.cutout for scene in scenes], workers=1)
+    samples = {"HSC Wide, among neighbours": survey(), "paper-low": load_recipe("paper-low")}
+    for name, simulation in samples.items():
+        scenes, found = measured(simulation, count)
         true = morphology.members(np.array([scene.truth["bt"] for scene in scenes]))
         print(name)
         for threshold in THRESHOLDS:

@@ -4,40 +4,21 @@ python benchmarks/predict_speed.py                # 4,000 simulated high-redshif
 python benchmarks/predict_speed.py catalog.csv    # any input table of some thousands of rows
 """
 
-import resource
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import pyarrow as pa
 import torch
-from survey_tools import Usage, watch
-from survey_tools import galpost as command
+from peers import PASSES, TIMED_PASSES, paper_seconds
+from survey_tools import cpu_seconds, usage
 
 import galpost
 from galpost.io.options import FILES
 from galpost.io.tables import read_table
 from galpost.io.writers import write_table
-from galpost.network.model import Model
-from galpost.network.recipe import load_recipe
 
 GALAXIES = 4000
-PASSES, TIMED_PASSES = 500, 4
-
-
-def cpu_seconds(work: Callable[[], object]) -> float:
-    start = time.process_time()
-    work()
-    return time.process_time() - start
-
-
-def usage(*arguments: object) -> Usage:
-    """Run the command, with its CPU time as the system accounts it rather than as sampled."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    watched = watch(command(*arguments))
-    return watched._replace(cpu_seconds=sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
 
 
 def first_row(table: Path, folder: Path) -> Path:
@@ -45,15 +26,6 @@ def first_row(table: Path, folder: Path) -> Path:
     row |= {name: str(table.parent / row[name]) for name in FILES if row.get(name)}
     write_table(pa.Table.from_pylist([row]), folder / "one.csv")
     return folder / "one.csv"
-
-
-@torch.inference_mode()
-def paper_seconds(name: str) -> tuple[int, float]:
-    """Return the side of the paper's network, and the time of its passes, scaled from a few in one batch."""
-    network = Model.untrained(load_recipe(name)).network.train()  # with dropout
-    planes, features = torch.randn(TIMED_PASSES, 1, network.field, network.field), torch.zeros(0)
-    network(planes[:1], features)
-    return network.field, cpu_seconds(lambda: network(planes, features)) * PASSES / TIMED_PASSES
 
 
 def main(folder: Path, given: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import sys
 import time
 from collections.abc import Callable
@@ -37,6 +38,16 @@ def galpost(*arguments: Any) -> list[str]:
     return [sys.executable, "-m", "galpost", *map(str, arguments)]
 
 
+def cpu_seconds(work: Callable[[], object]) -> float:
+    start = time.process_time() + _children_seconds()
+    work()
+    return time.process_time() + _children_seconds() - start
+
+
+def _children_seconds() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 def watch(command: list[str], stop: Callable[[], bool] = lambda: False) -> Usage:
     """Run a command to its end, or SIGKILL it at `stop`. Memory is the peak of its processes' summed RSS."""
     start, peak, cpu = time.perf_counter(), 0, {}
@@ -54,6 +65,13 @@ def watch(command: list[str], stop: Callable[[], bool] = lambda: False) -> Usage
             if process.returncode:
                 sys.exit(f"{command} failed")
     return Usage(time.perf_counter() - start, sum(cpu.values()), peak / 1e9)
+
+
+def usage(*arguments: object) -> Usage:
+    """Run the command, with its CPU time as the system accounts it rather than as sampled."""
+    before = _children_seconds()
+    watched = watch(galpost(*arguments))
+    return watched._replace(cpu_seconds=_children_seconds() - before)
 
 
 def make_survey(folder: Path, count: int, side: int = PATCH_SIDE, galaxies: int = PATCH_GALAXIES) -> Path:

@@ -1,0 +1,99 @@
+"""Other programs, given the same galaxies.
+
+Imfit and pysersic fit an exponential disk and a bulge of index 3.5 to 5, as Ghosh et al. (2023) did with
+GALFIT. They get galpost's stamp, less its sky and with the neighbours masked, and its first guess.
+"""
+
+import math
+
+import numpy as np
+import torch
+from scipy import special
+from survey_tools import cpu_seconds
+
+from galpost import Cutout
+from galpost.core import psfs
+from galpost.core.quantities import STRUCTURE, log_units
+from galpost.fitting.detection import Stamp, cut_stamp
+from galpost.network.model import Model
+from galpost.network.recipe import load_recipe
+from galpost.simulation.render import Component
+from galpost.simulation.structure import structure_of
+
+PASSES, TIMED_PASSES = 500, 4
+_DRAWS = 400
+
+Pairs = list[tuple[Component, Component]]
+
+
+@torch.inference_mode()
+def paper_seconds(name: str) -> tuple[int, float]:
+    """Return the side of the paper's network, and the time of its passes, scaled from a few in one batch."""
+    network = Model.untrained(load_recipe(name)).network.train()  # with dropout
+    planes, features = torch.randn(TIMED_PASSES, 1, network.field, network.field), torch.zeros(0)
+    network(planes[:1], features)
+    return network.field, cpu_seconds(lambda: network(planes, features)) * PASSES / TIMED_PASSES
+
+
+def fit_with(peer: str, cutout: Cutout) -> np.ndarray:
+    """Return rows of the `STRUCTURE` quantities: the peer's best fit, and then any draws that it gives."""
+    psf = cutout.psfs[0].astype(float)
+    stamp = cut_stamp(cutout, psfs.fwhm(psf), fit_neighbours=False)
+    pairs = {"pyimfit": _imfit, "pysersic": _pysersic}[peer](stamp, psf)
+    units = np.exp(log_units(STRUCTURE, np.array([cutout.pixel_scale]), np.array([stamp.sky.unit])))
+    return units * [structure_of(*pair) for pair in pairs]
+
+
+def _flux_per_intensity(n: float, radius: float, axis_ratio: float) -> float:
+    b = special.gammaincinv(2 * n, 0.5)
+    return math.pi * axis_ratio * radius**2 * math.exp(b + special.gammaln(2 * n + 1) - 2 * n * math.log(b))
+
+
+def _imfit(stamp: Stamp, psf: np.ndarray) -> Pairs:
+    import pyimfit
+
+    guess = stamp.target
+    lines = [f"X0 {guess.x + 1} {guess.x - 3},{guess.x + 5}", f"Y0 {guess.y + 1} {guess.y - 3},{guess.y + 5}"]
+    for n, limits, radius in ((1, "fixed", max(guess.radius, 0.6)), (4, "3.5,5", max(guess.radius / 2, 0.6))):
+        lines += [
+            "FUNCTION Sersic",
+            f"PA {math.degrees(guess.angle) + 90} -360,540",
+            f"ell {1 - guess.axis_ratio} 0,0.9",
+            f"n {n} {limits}",
+            f"I_e {guess.flux / 2 / _flux_per_intensity(n, radius, guess.axis_ratio)} 0,1e8",
+            f"r_e {radius} 0.5,90",
+        ]
+    fitter = pyimfit.Imfit(pyimfit.parse_config(lines), psf=psf, maxThreads=1)
+    planes = {"error": stamp.sigma.astype(float), "mask": stamp.mask.astype(float)}
+    fitter.loadData(stamp.data.astype(float), error_type="sigma", **planes)
+    fitter.doFit(solver="LM", ftol=1e-5)
+    disk, bulge = (
+        Component(level * _flux_per_intensity(n, r, 1 - e), 0, 0, r, n, 1 - e, math.radians(angle - 90))
+        for angle, e, n, level, r in fitter.getRawParameters()[2:].reshape(2, 5)
+    )
+    return [(disk, bulge)]
+
+
+def _pysersic(stamp: Stamp, psf: np.ndarray) -> Pairs:
+    """Draw from its Laplace approximation, which is its quickest posterior."""
+    import jax
+    import pysersic
+
+    # It takes only square images, and a PSF that is no larger.
+    rows, columns = (max(*stamp.data.shape, *psf.shape) - side for side in stamp.data.shape)
+    margins = (rows // 2, rows - rows // 2), (columns // 2, columns - columns // 2)
+    data, mask = np.pad(stamp.data, margins), np.pad(stamp.mask, margins, constant_values=True)
+    prior = pysersic.priors.SourceProperties(data, mask=mask).generate_prior("sersic_exp", sky_type="none")
+    prior.set_uniform_prior("n", 3.5, 5.0)
+    rms = np.pad(stamp.sigma, margins, mode="edge")
+    fitter = pysersic.FitSingle(data=data, rms=rms, mask=mask, psf=psf, prior=prior)
+    posterior = fitter.estimate_posterior(rkey=jax.random.PRNGKey(0), method="laplace").idata.posterior
+    names = ("flux", "f_1", "n", "r_eff_1", "ellip_1", "r_eff_2", "ellip_2", "theta")
+    draws = np.column_stack([np.ravel(posterior[name])[:_DRAWS] for name in names]).astype(float)
+    return [
+        (
+            Component(flux * (1 - bt), 0, 0, disk_radius, 1, 1 - disk_e, angle),
+            Component(flux * bt, 0, 0, bulge_radius, n, 1 - bulge_e, angle),
+        )
+        for flux, bt, n, bulge_radius, bulge_e, disk_radius, disk_e, angle in [np.median(draws, 0), *draws]
+    ]

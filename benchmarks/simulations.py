@@ -1,0 +1,37 @@
+"""The simulated galaxies that the benchmarks share. Training used other seeds."""
+
+from dataclasses import replace
+
+import galpost
+from galpost.network.recipe import load_recipe
+from galpost.simulation.scenes import Scene, draw_scenes
+from galpost.simulation.settings import Conditions, Instrument, Population, Simulation
+
+SEED = 2023
+DEFAULT = load_recipe("default")
+HSC = Instrument(psf_fwhm_arcsec=(0.5, 0.95), noise=(0.03, 0.07))
+FIELD = Conditions(
+    stamp_pixels=((96, 143),),
+    offset=1,
+    neighbours=1,
+    correlated_noise=1,
+    shot_noise=1,
+    uneven_sky=1,
+    noise_map=1,
+)
+SMOOTH = DEFAULT.population[0].model_copy(
+    update={"magnitude": (18, 23), "counts_slope": 0.2, "spiral": 0, "disturbed": 0, "merging": 0}
+)
+
+
+def survey(instrument: Instrument = HSC, conditions: Conditions = FIELD, **changes: object) -> Simulation:
+    population: Population = SMOOTH.model_copy(update=changes)
+    return Simulation(population=(population,), instrument=(instrument,), conditions=conditions)
+
+
+def measured(simulation: Simulation, count: int) -> tuple[list[Scene], galpost.Catalog]:
+    scenes = [
+        replace(scene, cutout=replace(scene.cutout, object_id=str(row)))
+        for row, scene in enumerate(draw_scenes(simulation, SEED, count=count))
+    ]
+    return scenes, galpost.predict([scene.cutout for scene in scenes], workers=1)
