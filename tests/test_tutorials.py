@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 import galpost
 from galpost.cli import app
+from galpost.network.model import load_model
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -47,6 +48,8 @@ def test_a_new_survey_goes_from_images_to_a_checked_catalogue(monkeypatch):
     assert re.search(r"[1-9]\d* used in fine-tuning", said["calibrate"])
     assert galpost.score("injected.parquet", "injected/truth.csv")["flux"]["err68"] < 0.2
     assert galpost.read_catalog("catalog.parquet").provenance["model"] == "injected.safetensors"
+    training = load_model("injected.safetensors").recipe.training
+    assert (training.frozen, training.bfloat16) == ((), False)  # the bundled model's suit only its own run
     assert "<html" in Path("after.html").read_text()
 
 

@@ -143,7 +143,7 @@ def _recipe_for(old: Recipe, changes: RecipeName | None, seed: int, learning_rat
     sgd = old.training.optimiser == "sgd"
     usual_rate = old.training.learning_rate / 10 if sgd else 6e-5
     values["training"] |= {"seed": seed, "learning_rate": learning_rate or usual_rate, "checks": 10}
-    values["training"] |= {"reuse": 1.0, "repeats": 1, "pool": 2048, "frozen": ()}
+    values["training"] |= {"reuse": 1.0, "repeats": 1, "pool": 2048, "frozen": (), "bfloat16": False}
     if not sgd:
         values["training"] |= {"optimiser": "adamw", "batch_size": _BATCH, "weight_decay": 0.0}
     return validated(values, f"The recipe {changes}" if changes else "The request")
