@@ -95,7 +95,7 @@ def test_bfloat16_changes_training_slightly_and_prediction_not_at_all():
     model.network.dropout = 0
 
     def means(training, bfloat16):
-        model.network.train(training).bfloat16 = bfloat16
+        model.network.train(training).mixed_precision = bfloat16
         mixture = model.network(examples.planes.float(), examples.features).mixture
         return (mixture.log_weights.exp()[..., None] * mixture.means).sum(1).detach()
 

@@ -99,7 +99,7 @@ def reweight(
     draws = {quantity.name: np.full((len(catalog), count), np.nan) for quantity in posteriors.quantities}
     log_prior = np.full((len(catalog), count), np.nan)
     measured, object_ids = np.flatnonzero(np.isfinite(posteriors.weights).all(1)), catalog["object_id"]
-    for row in measured:
+    for row in measured.tolist():
         for name, values in posteriors.draw(row, count, stream(seed, object_ids[row])).items():
             draws[name][row] = values
     for rows in np.array_split(measured, len(measured) * count // _DRAWS_AT_ONCE + 1):

@@ -38,7 +38,7 @@ class Network(nn.Module, ABC):
     """How many galaxies to predict at once."""
     has_scores: bool
     uses_psf = True
-    bfloat16 = False
+    mixed_precision = False
     """Whether the hidden layers multiply in bfloat16 while training, where the architecture allows it."""
     target_shift: Tensor
     target_scale: Tensor

@@ -128,7 +128,7 @@ class Multiscale(Network):
         # Folding each view about its centre puts every cell beside its opposite, which shows up neighbours.
         folded = torch.cat([maps[..., : SIDE // 2, :], maps[..., SIDE // 2 :, :].flip(-2, -1)], 1)
         known = torch.cat([standard, log_crop[:, None] - sum(_LOG_CROPS) / 2], 1)
-        with torch.autocast(planes.device.type, torch.bfloat16, self.training and self.bfloat16):
+        with torch.autocast(planes.device.type, torch.bfloat16, self.training and self.mixed_precision):
             seen = self._convolve(folded.permute(0, 2, 3, 4, 1).flatten(0, 1).contiguous(), rows)
             stream = self.blocks(self.merge(torch.cat([seen, known], 1)).float())
             return stream, self.hidden(stream).float(), log_crop.exp()

@@ -60,7 +60,7 @@ def optimise(
     which may be those that it started with.
     """
     settings, network, device = model.recipe.training, model.network, model.device
-    parameters, network.bfloat16 = _unfrozen(model), settings.bfloat16
+    parameters, network.mixed_precision = _unfrozen(model), settings.bfloat16
     optimisers = _optimisers(parameters, settings)
     state = _resume(model, optimisers, run.checkpoint)
     start, curve = state["step"], state["curve"]
