@@ -56,7 +56,7 @@ def test_a_new_survey_goes_from_images_to_a_checked_catalogue(monkeypatch):
 def test_reweighting_recovers_a_relation_unlike_the_priors():
     found = {}
     exec(blocks("docs/tutorial-population.md", "python").replace("count=3000", "count=400"), found)
-    assert abs(found["best"][1:] - [0.05, 0.12]).max() < 3 * found["errors"][1:].max() < 0.06
+    assert abs(found["best"][1:] - found["true_relation"]).max() < 3 * found["errors"][1:].max() < 0.06
     np.testing.assert_allclose(found["sample"].weights(found["population"](*found["best"])).sum(1), 1)
     magnitudes = np.linspace(5, 35, 3001)
     density = np.exp(found["prior"].log_density({"mag": magnitudes}))

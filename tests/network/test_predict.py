@@ -43,9 +43,9 @@ def shifts(catalog):
 
 def test_a_galsim_galaxy_is_recovered_within_tight_errors():
     result = galpost.predict([galaxy(flux=8000)])
-    for name, truth, largest_error in (("bt", 0.3, 0.12), ("re_arcsec", 1.0, 0.03), ("flux", 8000, 200)):
+    for name, truth, largest_error in (("bt", 0.3, 0.06), ("re_arcsec", 1.0, 0.012), ("flux", 8000, 70)):
         assert result[f"{name}_lo99"][0] < truth < result[f"{name}_hi99"][0]
-        assert result[f"{name}_std"][0] < largest_error
+        assert result[f"{name}_hi68"][0] - result[f"{name}_lo68"][0] < 2 * largest_error
     assert result["flags"][0] == ""
     assert (result["x_centre"][0], result["y_centre"][0]) == pytest.approx((47.8, 47.3), abs=0.1)
 
@@ -169,3 +169,9 @@ def test_the_command_agrees_with_hst_on_real_galaxies(real_data, tmp_path):
 @pytest.mark.parametrize("table", ["hsc-wide.csv", "kids.csv", "sdss.csv"])
 def test_every_real_galaxy_is_measured(real_data, table):
     assert np.isfinite(galpost.predict(real_data / table)["mag"]).all()
+
+
+def test_a_large_late_type_spiral_gets_a_small_bulge(real_data):
+    folder = real_data / "hsc-spiral"
+    result = galpost.predict(folder / "gama79635_i.fits", psf_file=folder / "gama79635_i_psf.fits")
+    assert result["bt_lo95"][0] < 0.05 < result["bt_hi68"][0] < 0.3  # fits give 0.02 to 0.06

@@ -12,7 +12,7 @@ from .inputs import Readings
 from .recipe import Limits
 
 # A missed fault costs more than a false alarm, so most thresholds are well below even odds.
-SCORE_THRESHOLDS = {"no_source": 0.1, "blended": 0.1, "irregular": 0.15, "point_like": 0.5}
+SCORE_THRESHOLDS = {"no_source": 0.1, "blended": 0.1, "irregular": 0.1, "point_like": 0.5}
 _RADIUS_DOUBT = 0.25  # the probability of a radius beyond the limits that earns a flag
 
 

@@ -1,0 +1,53 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import galpost
+from galpost.io.writers.rows import with_provenance
+from galpost.network.model import BUNDLED
+from galpost.network.recipe import load_recipe
+from galpost.simulation.scenes import draw_scenes
+
+FIRST_MODEL = "4a022c9e204a7c2cabe5437465be931a562fe38586c76969e3524fa6f28e83bd"
+
+
+@pytest.fixture(scope="module")
+def catalog():
+    return galpost.predict([scene.cutout for scene in draw_scenes(load_recipe("paper-high"), 5, count=3)])
+
+
+def made_by(catalog, digest):
+    schema = with_provenance(catalog.table.schema, catalog.provenance | {"model_sha256": digest})
+    return galpost.Catalog(catalog.table.replace_schema_metadata(schema.metadata))
+
+
+def test_each_row_has_the_prior_of_its_own_image(catalog):
+    sample = galpost.reweight(catalog, ["bt", "mag"], count=20)
+    for row in range(len(catalog)):
+        prior = galpost.prior(
+            pixel_scale=catalog["arcsec_per_pixel"][row],
+            sky_noise=catalog["sky_noise"][row],
+            psf_fwhm_pixels=catalog["psf_fwhm_pixels"][row],
+            zeropoint=27,
+        )
+        expected = prior.log_density({name: sample.draws[name][row] for name in ("bt", "mag")})
+        np.testing.assert_allclose(sample.log_prior[row], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("blank", [[True, False, True], [True]])
+def test_unmeasured_rows_get_nan_however_many_the_draws(blank):
+    cutout = next(draw_scenes(load_recipe("paper-high"), 5, count=1)).cutout
+    cutouts = [replace(cutout, object_id=str(row), mask=cutout.mask | hide) for row, hide in enumerate(blank)]
+    sample = galpost.reweight(galpost.predict(cutouts), ["mag"], count=9000)
+    assert np.isnan(sample.log_prior).all(1).tolist() == blank
+    assert np.isfinite(sample.log_prior).all(1).tolist() == [not hide for hide in blank]
+
+
+def test_a_catalogue_of_an_earlier_bundled_model_keeps_that_models_prior(catalog):
+    assert FIRST_MODEL in json.loads(BUNDLED.with_name("former_priors.json").read_text())
+    now, then = (galpost.reweight(one, ["mag"], count=20) for one in (catalog, made_by(catalog, FIRST_MODEL)))
+    assert 1e-3 < abs(now.log_prior - then.log_prior).max() < 2
+    with pytest.raises(galpost.RequestError, match="not made by this"):
+        galpost.reweight(made_by(catalog, "0" * 64), ["mag"])
