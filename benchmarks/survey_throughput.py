@@ -4,11 +4,8 @@ python benchmarks/survey_throughput.py patches 1000000   # beside a run a tenth 
 python benchmarks/survey_throughput.py files 50000       # a file for each galaxy, 1 worker and 2
 """
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from survey_tools import STAMP, galpost, make_survey, watch
@@ -36,21 +33,6 @@ def files(folder: Path, count: int, options: list[str]) -> None:
         print(f"{workers} worker(s): {usage}", flush=True)
         seconds.append(usage.seconds)
     print(f"Two workers are {seconds[0] / seconds[1]:.2f} times as fast as one")
-    # Cores that share a cache or a power budget slow each other down, whatever they run.
-    print(f"The machine's own limit, for two unrelated processes, is {machine_speed_up():.2f}")
-
-
-def machine_speed_up() -> float:
-    work = "import numpy as np; x = np.ones((1500, 1500), 'f4'); [np.sqrt(x @ x) for _ in range(60)]"
-    seconds = []
-    for count in (1, 2):
-        start, environment = time.perf_counter(), os.environ | {"OMP_NUM_THREADS": "1"}
-        for process in [
-            subprocess.Popen([sys.executable, "-c", work], env=environment) for _ in range(count)
-        ]:
-            process.wait()
-        seconds.append(time.perf_counter() - start)
-    return 2 * seconds[0] / seconds[1]
 
 
 if __name__ == "__main__":

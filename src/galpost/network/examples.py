@@ -50,9 +50,6 @@ class Examples(NamedTuple):
     def take(self, rows: Tensor | slice) -> "Examples":
         return Examples(*(part[rows] for part in self))
 
-    def pieces(self, size: int) -> Iterator["Examples"]:
-        return (self.take(slice(first, first + size)) for first in range(0, self.size, size))
-
     def to(self, device: torch.device) -> "Examples":
         return Examples(*(part.to(device) for part in self))
 

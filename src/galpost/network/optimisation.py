@@ -127,7 +127,8 @@ def validation_loss(model: Model, examples: Examples) -> float:
 
 def _pieces(examples: Examples) -> Iterator[Examples]:
     pixels = _PIXELS_AT_ONCE * (32 if examples.planes.is_cuda else 1)
-    return examples.pieces(max(pixels // examples.planes[0].numel(), 1))
+    size = max(pixels // examples.planes[0].numel(), 1)
+    return (examples.take(slice(first, first + size)) for first in range(0, examples.size, size))
 
 
 def _unfrozen(model: Model) -> dict[str, Parameter]:

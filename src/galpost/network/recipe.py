@@ -27,7 +27,7 @@ class Training(Settings):
         reuse: How many times, on average, each scene is trained on.
         pool: The most scenes that are kept for reuse. Each takes 18 kB a band on the training device.
         frozen: Layers to leave as they are, by name. Freezing the first ones makes each step far cheaper.
-        bfloat16: Multiply in bfloat16 while training: twice as fast where the processor has it, and far
+        bfloat16: Multiply in bfloat16 while training: faster where the processor has it, and far
             slower where it does not.
         optimiser: ``adamw`` and ``muon`` warm up and then decay their rate to zero; ``sgd`` keeps it
             constant. Muon learns more from each step, but its steps only pay with large batches.
