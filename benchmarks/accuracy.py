@@ -21,10 +21,10 @@ from simulations import DEFAULT, SEED, survey
 import galpost
 from galpost.core.quantities import STRUCTURE
 from galpost.fitting.detection import WINDOW
-from galpost.io.tables import read_table
-from galpost.io.targets import open_targets
-from galpost.io.writers import write_table
-from galpost.network.recipe import load_recipe
+from galpost.inputs.targets import open_targets
+from galpost.tables.reading import read_table
+from galpost.tables.writers import write_table
+from galpost.training.recipe import load_recipe
 
 NAMES = ("bt", "re_arcsec", "flux")
 FORMS = {"err68": ".2g", "std": ".3g", "rank_cover68": ".0f", "rank_cover95": ".0f"}

@@ -19,7 +19,7 @@ import galpost
 from galpost.core import morphology
 from galpost.core.mixtures import Mixtures
 from galpost.core.quantities import STRUCTURE
-from galpost.io.writers.rows import with_provenance
+from galpost.tables.rows import with_provenance
 
 BLOCK, COMPONENTS = 10_000, 6
 

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 from simulations import FIELD, measured, survey
 
-from galpost.simulation.settings import Instrument, LogUniformRadii, Simulation
+from galpost.simulation.description import Instrument, LogUniformRadii, Simulation
 
 
 def print_flags(count: int) -> None:

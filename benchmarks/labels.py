@@ -9,7 +9,7 @@ import numpy as np
 from simulations import measured, survey
 
 from galpost.core import morphology
-from galpost.network.recipe import load_recipe
+from galpost.training.recipe import load_recipe
 
 THRESHOLDS = (0.6, 0.7, 0.75, 0.8, 0.85, 0.9)
 

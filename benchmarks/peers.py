@@ -12,13 +12,13 @@ from scipy import special
 from survey_tools import cpu_seconds
 
 from galpost import Cutout
-from galpost.core import psfs
+from galpost.core import psf_widths
 from galpost.core.quantities import STRUCTURE, log_units
 from galpost.fitting.detection import Stamp, cut_stamp
-from galpost.network.model import Model
-from galpost.network.recipe import load_recipe
-from galpost.simulation.render import Component
-from galpost.simulation.structure import structure_of
+from galpost.render.profiles import Component
+from galpost.render.structure import structure_of
+from galpost.training.models import Model
+from galpost.training.recipe import load_recipe
 
 PASSES, TIMED_PASSES = 500, 4
 _DRAWS = 400
@@ -38,7 +38,7 @@ def paper_seconds(name: str) -> tuple[int, float]:
 def fit_with(peer: str, cutout: Cutout) -> np.ndarray:
     """Return rows of the `STRUCTURE` quantities: the peer's best fit, and then any draws that it gives."""
     psf = cutout.psfs[0].astype(float)
-    stamp = cut_stamp(cutout, psfs.fwhm(psf), fit_neighbours=False)
+    stamp = cut_stamp(cutout, psf_widths.fwhm(psf), fit_neighbours=False)
     pairs = {"pyimfit": _imfit, "pysersic": _pysersic}[peer](stamp, psf)
     units = np.exp(log_units(STRUCTURE, np.array([cutout.pixel_scale]), np.array([stamp.sky.unit])))
     return units * [structure_of(*pair) for pair in pairs]

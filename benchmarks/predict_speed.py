@@ -14,9 +14,9 @@ from peers import PASSES, TIMED_PASSES, paper_seconds
 from survey_tools import cpu_seconds, usage
 
 import galpost
-from galpost.io.options import FILES
-from galpost.io.tables import read_table
-from galpost.io.writers import write_table
+from galpost.core.options import FILES
+from galpost.tables.reading import read_table
+from galpost.tables.writers import write_table
 
 GALAXIES = 4000
 

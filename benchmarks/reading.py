@@ -18,7 +18,7 @@ import pyarrow.csv
 import pyarrow.parquet
 from astropy.io import fits
 
-from galpost.io.targets import open_targets
+from galpost.inputs.targets import open_targets
 
 WINDOW = 256
 MASK_PLANES = "BAD SAT INTRP CR EDGE DETECTED DETECTED_NEGATIVE SUSPECT NO_DATA BRIGHT_OBJECT UNMASKEDNAN"

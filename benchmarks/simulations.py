@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import galpost
-from galpost.network.recipe import load_recipe
+from galpost.simulation.description import Conditions, Instrument, Population, Simulation
 from galpost.simulation.scenes import Scene, draw_scenes
-from galpost.simulation.settings import Conditions, Instrument, Population, Simulation
+from galpost.training.recipe import load_recipe
 
 SEED = 2023
 DEFAULT = load_recipe("default")

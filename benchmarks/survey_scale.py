@@ -15,9 +15,9 @@ import numpy as np
 import pyarrow as pa
 from survey_tools import galpost, make_survey, watch
 
-from galpost.io.writers import write_table
-from galpost.io.writers.rows import Rows
-from galpost.survey.reorder import reordered
+from galpost.tables.reorder import reordered
+from galpost.tables.rows import Rows
+from galpost.tables.writers import write_table
 
 
 def write_result(folder: Path, count: int) -> None:

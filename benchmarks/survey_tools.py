@@ -14,9 +14,9 @@ import numpy as np
 import psutil
 import pyarrow as pa
 
-from galpost.core.psfs import moffat
-from galpost.io.writers import write_table
-from galpost.simulation.render import Component, Psf, render
+from galpost.core.psf_widths import moffat
+from galpost.render.profiles import Component, Psf, render
+from galpost.tables.writers import write_table
 
 PATCH_SIDE, PATCH_GALAXIES = 4200, 2000  # an HSC patch, and about its galaxies brighter than 23
 STAMP = 128

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import galpost
 from galpost.cli import app
-from galpost.network.model import load_model
+from galpost.training.models import load_model
 
 ROOT = Path(__file__).resolve().parents[1]
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 import galpost
+from galpost.simulation.description import Conditions, MagnitudeRadii, Population, Simulation
 from galpost.simulation.scenes import draw_scenes
-from galpost.simulation.settings import Conditions, MagnitudeRadii, Population, Simulation
 
 OUTPUT = Path(__file__).parents[1] / "src" / "galpost" / "analysis" / "sersic_relation.json"
 ORIGIN = (

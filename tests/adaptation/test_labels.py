@@ -8,9 +8,9 @@ from galpost import RequestError
 from galpost.adaptation.finetuning import split
 from galpost.adaptation.galfit import read_galfit
 from galpost.adaptation.labels import match_labels
-from galpost.adaptation.sources import turned
+from galpost.adaptation.material import turned
 from galpost.core.quantities import STRUCTURE, Quantity
-from galpost.io.targets import open_targets
+from galpost.inputs.targets import open_targets
 
 GALFIT = """
 A) images/b.fits[1]  # data

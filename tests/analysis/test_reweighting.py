@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import galpost
-from galpost.io.writers.rows import with_provenance
-from galpost.network.model import BUNDLED
-from galpost.network.recipe import load_recipe
 from galpost.simulation.scenes import draw_scenes
+from galpost.tables.rows import with_provenance
+from galpost.training.models import BUNDLED
+from galpost.training.recipe import load_recipe
 
 FIRST_MODEL = "4a022c9e204a7c2cabe5437465be931a562fe38586c76969e3524fa6f28e83bd"
 

@@ -8,11 +8,11 @@ from typer.testing import CliRunner
 
 import galpost
 from galpost import RequestError
+from galpost.catalog.measure import MeasureJob
 from galpost.cli import app
+from galpost.commands.runner import run
 from galpost.core.estimator import Column, Measurements
 from galpost.core.mixtures import Mixtures
-from galpost.survey.measure import MeasureJob
-from galpost.survey.runner import run
 
 PLACES = [(40, 50), (150, 130)]
 

@@ -2,18 +2,18 @@ import galsim
 import numpy as np
 import pytest
 
-from galpost.core import psfs
-from galpost.core.noise import relative_scatter
+from galpost.core import psf_widths
+from galpost.field.noise import relative_scatter
 
 
 @pytest.mark.parametrize("width", [2.2, 3.7, 8.0])
 @pytest.mark.parametrize("offset", [0, 0.4])
 def test_fwhm_matches_galsim(width, offset):
     profile = galsim.Moffat(3.5, fwhm=width).shift(offset, 0)
-    assert psfs.fwhm(profile.drawImage(nx=43, ny=41, scale=1, method="no_pixel").array) == pytest.approx(
-        width, rel=0.03
-    )
-    assert psfs.fwhm(psfs.moffat(width)) == pytest.approx(width, rel=0.03)
+    assert psf_widths.fwhm(
+        profile.drawImage(nx=43, ny=41, scale=1, method="no_pixel").array
+    ) == pytest.approx(width, rel=0.03)
+    assert psf_widths.fwhm(psf_widths.moffat(width)) == pytest.approx(width, rel=0.03)
 
 
 def test_scatter_ignores_sky_galaxy_and_masked_nonsense():

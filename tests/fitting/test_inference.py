@@ -10,7 +10,7 @@ from galpost.fitting.model import BT, BULGE, FLUX, RADIUS, RATIO, draw_derivativ
 from galpost.fitting.optimiser import Likelihood, minimise
 from galpost.fitting.scene import Roughness
 from galpost.fitting.search import Fit
-from galpost.simulation.render import Component, Psf
+from galpost.render.profiles import Component, Psf
 
 TARGET = Component(150.0, 10.0, 10.0, 3.0, 1.0, 0.6, 0.4)
 CANVAS = canvas_for([TARGET._replace(flux=1e6)], Psf(PSF), 3.5, (21, 21))

@@ -6,8 +6,8 @@ from fit_scenes import BULGE, DISK, PSF, SCALE, agrees, fit_one, images, light, 
 from scipy import ndimage
 
 import galpost
-from galpost.simulation.render import Component, Psf, render
-from galpost.simulation.structure import structure_of
+from galpost.render.profiles import Component, Psf, render
+from galpost.render.structure import structure_of
 
 
 def brighter(part, factor):

@@ -13,7 +13,7 @@ import galpost
 from galpost.cli import app
 from galpost.fitting.detection import WINDOW
 from galpost.fitting.images import fit_images
-from galpost.io.targets import open_targets
+from galpost.inputs.targets import open_targets
 
 GALAXY = observed(DISK, BULGE)
 

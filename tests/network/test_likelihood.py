@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy import stats
 
-from galpost.network.likelihood import Mixture, joint_log_likelihood, marginal_log_likelihoods
+from galpost.training.likelihood import Mixture, joint_log_likelihood, marginal_log_likelihoods
 
 RNG = np.random.default_rng(0)
 WEIGHTS, MEANS = np.array([0.3, 0.7]), RNG.normal(0.4, 0.3, (2, 3))

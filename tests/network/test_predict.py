@@ -10,11 +10,11 @@ import pytest
 import torch
 
 import galpost
-from galpost.adaptation.sources import turned
-from galpost.network.model import BUNDLED, load_model
-from galpost.network.multiscale import crop_views
-from galpost.network.recipe import load_recipe
+from galpost.adaptation.material import turned
 from galpost.simulation.scenes import draw_scenes
+from galpost.training.models import BUNDLED, load_model
+from galpost.training.multiscale import crop_views
+from galpost.training.recipe import load_recipe
 
 NAMES = ("bt", "re_arcsec", "re_major_arcsec", "axis_ratio", "flux")
 

@@ -9,13 +9,13 @@ import galpost
 from galpost import RequestError
 from galpost.core.mixtures import Mixtures
 from galpost.core.quantities import BT, FLUX
-from galpost.network.calibration import best_widening, coverage
-from galpost.network.examples import Examples, Pool, examples_from
-from galpost.network.model import BUNDLED, load_model
-from galpost.network.muon import Muon
-from galpost.network.recipe import load_recipe
 from galpost.network.widening import Widening
 from galpost.simulation.scenes import draw_scenes
+from galpost.training.coverage import best_widening, coverage
+from galpost.training.examples import Examples, Pool, examples_from
+from galpost.training.models import BUNDLED, load_model
+from galpost.training.muon import Muon
+from galpost.training.recipe import load_recipe
 
 TINY = """
 {top}

@@ -10,12 +10,12 @@ import torch
 from scipy import stats
 
 import galpost
-from galpost.io.tables import read_table
-from galpost.io.writers import write_table
-from galpost.network.model import Model, load_model
-from galpost.network.recipe import load_recipe
-from galpost.network.vgg import reduced
 from galpost.simulation.scenes import draw_scenes
+from galpost.tables.reading import read_table
+from galpost.tables.writers import write_table
+from galpost.training.models import Model, load_model
+from galpost.training.recipe import load_recipe
+from galpost.training.vgg import reduced
 
 NARROW = """
 extends = "paper-high-vgg"

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from galpost.core.errors import RequestError, RowError
-from galpost.io.targets import open_targets
+from galpost.inputs.targets import open_targets
 
 MEMORY_BYTES, SECONDS = 4 << 30, 20
 VALUES = [

@@ -8,7 +8,7 @@ import numpy as np
 from astropy.io import fits
 from astropy.wcs import WCS
 
-from galpost.io.targets import open_targets
+from galpost.inputs.targets import open_targets
 
 SCALE, ZEROPOINT, SIDE, NOISE, FWHM = 0.168, 27.0, 81, 0.06, 0.65
 RA, DEC = 150.125, -0.25

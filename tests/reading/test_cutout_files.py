@@ -6,11 +6,11 @@ import pytest
 from astropy.io import fits
 from astropy.wcs import WCS
 
-from galpost.core import psfs
+from galpost.core import psf_widths
 from galpost.core.cutout import Cutout
-from galpost.io.cutout_files import cutout_fields, write_cutout
-from galpost.io.targets import open_targets
-from galpost.io.writers import write_table
+from galpost.inputs.cutout_files import cutout_fields, write_cutout
+from galpost.inputs.targets import open_targets
+from galpost.tables.writers import write_table
 
 CARDS = {
     "CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": 150.1, "CRVAL2": -2.2,
@@ -24,7 +24,7 @@ def example(bands=1, **changes):
         image=rng.normal(0, 1e-9, shape).astype(np.float32),
         mask=rng.random(shape) < 0.1,
         sigma=rng.uniform(1, 2, shape).astype(np.float32),
-        psfs=tuple(psfs.moffat(3.0 + band) for band in range(bands)),
+        psfs=tuple(psf_widths.moffat(3.0 + band) for band in range(bands)),
         x=20.25,
         y=11.5,
         pixel_scale=0.2,
@@ -61,7 +61,7 @@ def test_the_reader_takes_a_cutout_back(tmp_path, changes, bands):
     )
     for name in ("x", "y", "pixel_scale", "zeropoint", "psf_from_fwhm"):
         assert getattr(back, name) == getattr(cutout, name)
-    widths = [[psfs.fwhm(psf) for psf in one.psfs or ()] for one in (back, cutout)]
+    widths = [[psf_widths.fwhm(psf) for psf in one.psfs or ()] for one in (back, cutout)]
     assert widths[0] == pytest.approx(widths[1], rel=0.01 if cutout.psf_from_fwhm else 1e-5)
 
 

@@ -12,7 +12,7 @@ from astropy.io import fits
 from astropy.table import Table
 
 from galpost import RequestError
-from galpost.io import planes
+from galpost.images import planes
 
 from .galaxy import DEC, RA, galaxy, header, read, wcs_cards, write, write_hsc, write_plain
 

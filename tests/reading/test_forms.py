@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from galpost.core.psfs import fwhm
+from galpost.core.psf_widths import fwhm
 
 from .forms import LOSSLESS, LOSSY, build, scattered
 from .galaxy import CENTRE, NOISE, SCALE, ZEROPOINT, galaxy, read

@@ -9,11 +9,11 @@ from astropy.io import fits
 
 from galpost import Images, RequestError
 from galpost.core.errors import RowError
-from galpost.core.psfs import fwhm
-from galpost.io import planes, tiles
-from galpost.io.headers import parse_header
-from galpost.io.targets import open_targets
-from galpost.io.wcs import read_wcs
+from galpost.core.psf_widths import fwhm
+from galpost.images import planes, tiles
+from galpost.images.headers import parse_header
+from galpost.images.wcs import read_wcs
+from galpost.inputs.targets import open_targets
 
 from .forms import DEGREES
 from .galaxy import (
@@ -393,7 +393,7 @@ def test_callers_arrays_are_unchanged():
 def test_plain_files_need_no_heavy_library(tmp_path):
     (tmp_path / "t.csv").write_text(f"file_name,ra,dec\n{write_hsc(tmp_path / 'a.fits')},{RA},{DEC}\n")
     script = (
-        "import sys; from galpost.io.targets import open_targets; open_targets(sys.argv[1], {});"
+        "import sys; from galpost.inputs.targets import open_targets; open_targets(sys.argv[1], {});"
         "print({'astropy', 'fitsio', 'torch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "t.csv"], text=True) == "set()\n"

@@ -10,10 +10,10 @@ from astropy.coordinates import Angle, SkyCoord
 from astropy.table import QTable, Table
 
 from galpost import RequestError
-from galpost.io import text_tables
-from galpost.io.positions import degrees
-from galpost.io.tables import read_table
-from galpost.io.writers import write_table
+from galpost.tables import text_tables
+from galpost.tables.positions import degrees
+from galpost.tables.reading import read_table
+from galpost.tables.writers import write_table
 
 ROWS = {
     "object_id": ["007", "42305088563206491"],

@@ -6,8 +6,8 @@ import pyarrow.parquet
 import pytest
 
 from galpost import Images, RequestError, inspect
-from galpost.io import table_formats, tables
-from galpost.io.targets import open_targets
+from galpost.inputs.targets import open_targets
+from galpost.tables import formats, reading
 
 from .galaxy import DEC, FWHM, NOISE, RA, SCALE, galaxy, read_all, write, write_hsc, write_plain
 
@@ -50,7 +50,7 @@ def test_stems_are_safe_and_never_shared(tmp_path):
 
 
 def test_long_table_streams_in_even_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(table_formats, "BLOCK_ROWS", 7)
+    monkeypatch.setattr(formats, "BLOCK_ROWS", 7)
     ids = [*range(49), 0]
     table = pa.table({"file_name": [write_hsc(tmp_path / "a.fits").name] * 50, "object_id": ids})
     pyarrow.parquet.write_table(table, tmp_path / "t.parquet")
@@ -165,7 +165,7 @@ def test_every_real_image_and_table_is_read_or_refused_with_a_reason(real_data):
     refused = {}
     for path in real_data.rglob("*"):
         if path.suffix == ".csv" or path.parent.name == "tables":
-            assert len(tables.read_table(path)) >= 5
+            assert len(reading.read_table(path)) >= 5
         elif path.suffix in (".fits", ".npy"):
             try:
                 assert read_all(path, pixel_scale=0.2)[0].image.any()

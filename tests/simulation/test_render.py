@@ -4,10 +4,10 @@ import galsim
 import numpy as np
 import pytest
 
-from galpost.simulation import sersic
-from galpost.simulation.derivatives import derivative_spectra
-from galpost.simulation.fourier import grid_for
-from galpost.simulation.render import Component, Psf, render, spectrum_of
+from galpost.render import sersic
+from galpost.render.derivatives import derivative_spectra
+from galpost.render.fourier import grid_for
+from galpost.render.profiles import Component, Psf, render, spectrum_of
 
 
 def lopsided_psf(fwhm):

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from galpost import RequestError
-from galpost.core import psfs
-from galpost.network.recipe import load_recipe
+from galpost.core import psf_widths
+from galpost.render.profiles import Psf
+from galpost.simulation.atmosphere import draw_seeing, stretched
+from galpost.simulation.description import Population, Simulation
 from galpost.simulation.draws import Dice
 from galpost.simulation.galaxies import Observing, draw_galaxy
-from galpost.simulation.render import Psf
 from galpost.simulation.scenes import TRUTH_NAMES, draw_scenes
-from galpost.simulation.seeing import draw_seeing, stretched
-from galpost.simulation.settings import Population, Simulation
+from galpost.training.recipe import load_recipe
 
 HSC = Observing(0.168, 27.0, 0.05, 4.0)
 
@@ -66,10 +66,10 @@ def test_counts_of_slope_minus_two_fifths_are_uniform_in_flux():
 def test_simulated_psfs_have_the_width_asked_for():
     dice = Dice(0)
     for width in (2.0, 4.0, 8.0):
-        assert np.median([psfs.fwhm(draw_seeing(dice, width).image()) for _ in range(9)]) == pytest.approx(
-            width, rel=0.07
-        )
-    assert psfs.fwhm(stretched(psfs.moffat(4.0), 1.1)) == pytest.approx(4.4, rel=0.01)
+        assert np.median(
+            [psf_widths.fwhm(draw_seeing(dice, width).image()) for _ in range(9)]
+        ) == pytest.approx(width, rel=0.07)
+    assert psf_widths.fwhm(stretched(psf_widths.moffat(4.0), 1.1)) == pytest.approx(4.4, rel=0.01)
 
 
 def test_an_impossible_population_is_refused():

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
-from galpost.simulation.render import Component
-from galpost.simulation.structure import structure_of
+from galpost.render.profiles import Component
+from galpost.render.structure import structure_of
 
 
 def light_inside(part, semi_major, axis_ratio, angle):

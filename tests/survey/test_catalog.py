@@ -9,10 +9,10 @@ import typer
 from astropy.table import Table
 
 from galpost import Catalog, RequestError, read_catalog
+from galpost.catalog.measure import MeasureJob
 from galpost.cli.run_options import report
-from galpost.io.tables import read_table
-from galpost.survey.measure import MeasureJob
-from galpost.survey.runner import run
+from galpost.commands.runner import run
+from galpost.tables.reading import read_table
 from survey.toys import ToyEstimator, make_input
 
 IDS = ["45849776612206843", "007", "hopeless", "=1+1", "bug", "lost", "<b>é\\n</b>"]

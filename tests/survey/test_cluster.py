@@ -9,7 +9,7 @@ import pytest
 
 import galpost
 from galpost import Catalog
-from galpost.survey.runner import run
+from galpost.commands.runner import run
 from survey.toys import PixelJob, environment, make_input
 
 distributed = pytest.importorskip("distributed")
@@ -54,7 +54,7 @@ def test_predict_outlives_a_worker_and_gives_the_same_file(cluster, tmp_path):
 
 
 def test_workers_on_a_host_take_different_gpus():
-    from galpost.survey.cluster import claim_gpu
+    from galpost.running.cluster import claim_gpu
 
     workers = {name: SimpleNamespace(host=name[0], extra={}) for name in ("a1", "a2", "a3", "b1")}
     scheduler = SimpleNamespace(workers=workers)

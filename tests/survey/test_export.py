@@ -4,10 +4,10 @@ import pytest
 from typer.testing import CliRunner
 
 from galpost import Catalog, RequestError, export, read_catalog
+from galpost.catalog.measure import MeasureJob
 from galpost.cli import app
-from galpost.survey import reorder
-from galpost.survey.measure import MeasureJob
-from galpost.survey.runner import run
+from galpost.commands.runner import run
+from galpost.tables import reorder
 from survey.toys import ToyEstimator, make_input
 
 
@@ -43,7 +43,7 @@ def test_lsdb_opens_hats(catalog, tmp_path, monkeypatch):
     lsdb = pytest.importorskip("lsdb")
     from hats.io.validation import is_valid_catalog
 
-    monkeypatch.setattr("galpost.survey.hats.TILE_ROWS", 20)
+    monkeypatch.setattr("galpost.catalog.hats.TILE_ROWS", 20)
     monkeypatch.setattr(reorder, "CHUNK_BYTES", 1)
     catalog = Catalog(pa.Table.from_batches(catalog.table.to_batches(7)))
     folder = tmp_path / "release"

@@ -10,12 +10,12 @@ from scipy import stats
 from typer.testing import CliRunner
 
 import galpost
+from galpost.catalog.gampen_files import skew_and_kurtosis
 from galpost.cli import app
 from galpost.core.mixtures import Mixtures
 from galpost.core.quantities import FLUX
-from galpost.io.tables import read_table
-from galpost.io.targets import open_targets
-from galpost.survey.gampen_files import skew_and_kurtosis
+from galpost.inputs.targets import open_targets
+from galpost.tables.reading import read_table
 
 STEMS = {"re_arcsec": "R_e_asec", "flux": "total_flux_adus", "bt": "bt", "mag": "total_mag"}
 

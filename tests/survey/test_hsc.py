@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 from galpost import RequestError, hsc, read_catalog
 from galpost.cli import app
-from galpost.io.tables import read_table
-from galpost.survey.hsc import images
+from galpost.hsc import downloading
+from galpost.tables.reading import read_table
 from survey.hsc_server import PASSWORD, TOKEN, USER, Server
 
 FIRST_ID = 45849776612206843
@@ -143,7 +143,7 @@ def test_download_outlasts_a_faulty_server(server, archive, galaxies, tmp_path, 
 
 
 def test_download_resumes_in_batches(server, archive, galaxies, tmp_path, monkeypatch):
-    monkeypatch.setattr(images, "BATCH_ROWS", 2)
+    monkeypatch.setattr(downloading, "BATCH_ROWS", 2)
     server.faults = [None] * 4 + [401] * 99
     with pytest.raises(RequestError, match="credentials"):
         hsc.download(galaxies, tmp_path, archive=archive, connections=1)

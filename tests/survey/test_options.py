@@ -10,11 +10,11 @@ from astropy.cosmology import Planck18
 from astropy.wcs import WCS
 
 from galpost import Catalog, Images, RequestError
+from galpost.catalog.measure import MeasureJob
 from galpost.cli.run_options import model_options
-from galpost.survey import detection
-from galpost.survey.measure import MeasureJob
-from galpost.survey.routing import for_each_model
-from galpost.survey.runner import run
+from galpost.commands import detecting
+from galpost.commands.routing import for_each_model
+from galpost.commands.runner import run
 from survey.toys import PixelJob, ToyEstimator, make_input
 
 
@@ -69,7 +69,7 @@ def field(places, shape=(300, 500)):
 
 
 def test_detection_finds_each_source_once_across_tiles(tmp_path, monkeypatch):
-    monkeypatch.setattr(detection, "TILE", 256)
+    monkeypatch.setattr(detecting, "TILE", 256)
     places = np.array([[30.2, 40.7], [254.9, 100.0], [256.2, 255.0], [400.0, 280.5], [480.0, 9.0]])
     header = {
         "CTYPE1": "RA---TAN",

@@ -12,10 +12,12 @@ import pyarrow as pa
 import pytest
 
 from galpost import Catalog, RequestError, read_catalog
-from galpost.io.writers.rows import Rows, with_provenance
-from galpost.survey import checkpoint, dispatch, reorder, runner
-from galpost.survey.plan import cut, make_plan
-from galpost.survey.runner import run
+from galpost.commands import runner
+from galpost.commands.runner import run
+from galpost.running import checkpoint, dispatch
+from galpost.running.plan import cut, make_plan
+from galpost.tables import reorder
+from galpost.tables.rows import Rows, with_provenance
 from survey.toys import HoardingJob, PixelJob, environment, make_input
 
 
@@ -62,7 +64,7 @@ def test_reordering_spills_and_reads_from_any_row(tmp_path, monkeypatch):
 @pytest.mark.parametrize("suffix", ["parquet", "fits", "csv", "ecsv"])
 def test_large_result_is_read_from_its_file_in_input_order(tmp_path, monkeypatch, suffix):
     monkeypatch.setattr(reorder, "CHUNK_BYTES", 500)
-    monkeypatch.setattr("galpost.survey.catalog.CHUNK_BYTES", 500)
+    monkeypatch.setattr("galpost.catalog.results.CHUNK_BYTES", 500)
     rows = run(PixelJob(), make_input(tmp_path, 40, images=7), tmp_path / f"out.{suffix}")
     assert pixels(rows) == counted(40)
     assert set(Catalog(rows)["process"]) == {os.getpid()}
@@ -150,7 +152,7 @@ def test_unguarded_script_survives_sigkill(tmp_path):
     source, output = make_input(tmp_path, 120, images=4), tmp_path / "out.fits"
     script = tmp_path / "script.py"
     script.write_text(
-        "from galpost.survey.runner import run\nfrom survey.toys import PixelJob\n"
+        "from galpost.commands.runner import run\nfrom survey.toys import PixelJob\n"
         f"run(PixelJob(seconds=0.02), {str(source)!r}, {str(output)!r}, workers=2)\n"
     )
     with psutil.Popen([sys.executable, script], env=environment()) as first:

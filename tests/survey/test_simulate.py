@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 import galpost
-from galpost.core import psfs
-from galpost.io.tables import read_table
-from galpost.io.targets import open_targets
-from galpost.network.recipe import load_recipe
+from galpost.core import psf_widths
+from galpost.inputs.targets import open_targets
+from galpost.render.profiles import Component, Psf
 from galpost.simulation.draws import Dice
 from galpost.simulation.features import draw_features
 from galpost.simulation.galaxies import Galaxy
 from galpost.simulation.galsim_renderer import galsim_image
-from galpost.simulation.render import Component, Psf
 from galpost.simulation.scenes import draw_scenes
+from galpost.tables.reading import read_table
+from galpost.training.recipe import load_recipe
 
 
 def cutouts(table, **options):
@@ -46,7 +46,7 @@ def test_the_files_hold_the_simulated_scenes(tmp_path):
         assert np.array_equal(back.image, np.where(made.mask, 0, made.image))
         assert (back.x, back.y, back.zeropoint) == pytest.approx((made.x, made.y, 27))
         assert (back.sigma is None, back.psf_from_fwhm) == (made.sigma is None, made.psf_from_fwhm)
-        widths = [[psfs.fwhm(psf) for psf in one.psfs or ()] for one in (back, made)]
+        widths = [[psf_widths.fwhm(psf) for psf in one.psfs or ()] for one in (back, made)]
         assert widths[0] == pytest.approx(widths[1], rel=0.02)
 
 
@@ -77,7 +77,7 @@ def test_the_papers_recipes_follow_its_table(name, side, brightest, largest, noi
 
 def test_the_users_psfs_and_sky_are_cleaned_and_used(tmp_path):
     (tmp_path / "psfs").mkdir()
-    fitsio.write(tmp_path / "psfs" / "a.fits", np.pad(70 * psfs.moffat(5.0), [(0, 9), (4, 0)]))
+    fitsio.write(tmp_path / "psfs" / "a.fits", np.pad(70 * psf_widths.moffat(5.0), [(0, 9), (4, 0)]))
     sky = np.random.default_rng(0).normal(300, 50, (40, 40))
     sky[0], sky[1], mask = np.nan, 1e6, np.zeros(sky.shape, np.int16)
     mask[1] = 1
@@ -85,11 +85,11 @@ def test_the_users_psfs_and_sky_are_cleaned_and_used(tmp_path):
     fitsio.write(tmp_path / "sky.fits", mask, extname="MASK")
     given = {"psf_files": tmp_path / "psfs", "sky_files": tmp_path / "sk*.fits"}
     made = cutouts(galpost.simulate("paper-high", tmp_path / "out", count=9, **given))
-    assert psfs.fwhm(made[0].psfs[0]) == pytest.approx(5, rel=0.01)
+    assert psf_widths.fwhm(made[0].psfs[0]) == pytest.approx(5, rel=0.01)
     assert np.median([one.image[0, :4].std() for one in made]) == pytest.approx(0.5, rel=0.1)
     assert set(np.unravel_index(sum(one.image[0] for one in made).argmax(), (96, 96))) <= {47, 48}
 
-    fitsio.write(tmp_path / "psfs" / "b.fits", psfs.moffat(5.0), header={"PIXSCALE": 0.4})
+    fitsio.write(tmp_path / "psfs" / "b.fits", psf_widths.moffat(5.0), header={"PIXSCALE": 0.4})
     with pytest.raises(galpost.RequestError, match=r"b\.fits.*pixel_scale"):
         galpost.simulate("paper-high", tmp_path / "other", **given)
 
@@ -101,7 +101,7 @@ def test_galsim_draws_the_same_galaxy(radius, n, arms):
     galaxy = Galaxy(disk, Component(400.0, 30.2, 22.0, radius, n, 0.7, 0.9))
     features = draw_features(Dice(0), load_recipe("paper-low").population[0], disk, True)
     galaxy = replace(galaxy, features=features if arms else None)
-    psf = Psf(psfs.moffat(4.0))
+    psf = Psf(psf_widths.moffat(4.0))
     ours = galaxy.image(psf, (48, 64))
     assert abs(galsim_image(galaxy, psf, (48, 64)) - ours).max() < 0.004 * ours.max()
 

@@ -14,8 +14,8 @@ from galpost.core.errors import RowError
 from galpost.core.estimator import Column, Measurements
 from galpost.core.mixtures import Mixtures
 from galpost.core.quantities import STRUCTURE
-from galpost.io.writers.rows import with_provenance
-from galpost.survey.jobs import FLAGS
+from galpost.running.jobs import FLAGS
+from galpost.tables.rows import with_provenance
 
 SIDE = 21
 

@@ -9,17 +9,17 @@ import torch
 
 from ..analysis import style
 from ..core.errors import RequestError
+from ..core.options import InputOptions, PathName
 from ..core.quantities import LEVELS
-from ..io.atomic import check_destination
-from ..io.options import InputOptions, PathName
-from ..io.targets import Source, open_targets
-from ..network.calibration import best_widening, coverage, posteriors_for
-from ..network.examples import Examples, examples_from
-from ..network.model import Model, ModelName, load_model
-from ..network.recipe import validated
+from ..files.atomic import check_destination
+from ..inputs.targets import Source, open_targets
+from ..training.coverage import best_widening, coverage, posteriors_for
+from ..training.examples import Examples, examples_from
+from ..training.models import Model, ModelName, load_model
+from ..training.recipe import validated
+from .gains import FEWEST_TO_TRUST, Report, figures
 from .labels import Labels, match_labels
-from .report import FEWEST_TO_TRUST, Report, figures
-from .sources import readable
+from .material import readable
 
 _RATES = (1e-5, 1e-4, 4e-4, 1e-3, 1e-2, 1e-1)
 _SCANNED_GALAXIES = 2000

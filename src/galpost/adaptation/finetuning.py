@@ -9,20 +9,20 @@ from typing import Any, NamedTuple, TypeVar, Unpack
 import numpy as np
 
 from ..core.errors import RequestError
+from ..core.options import InputOptions, PathName
 from ..core.randomness import stream as random_stream
-from ..io.atomic import check_destination
-from ..io.options import InputOptions, PathName
-from ..io.targets import Source, Targets, open_targets
-from ..network.calibration import best_widening, calibrated_posteriors, posteriors_for
-from ..network.examples import Examples, SceneSource, collect, examples_from, stream
-from ..network.model import Model, ModelName, load_model
-from ..network.optimisation import optimise
-from ..network.recipe import Limits, Recipe, RecipeName, recipe_values, validated
-from ..network.training import TRAINING, SimulatedScenes, limits_for, prior_of, running
+from ..files.atomic import check_destination
+from ..inputs.targets import Source, Targets, open_targets
 from ..simulation.scenes import Scene
+from ..training.coverage import best_widening, calibrated_posteriors, posteriors_for
+from ..training.examples import Examples, SceneSource, collect, examples_from, stream
+from ..training.models import Model, ModelName, load_model
+from ..training.optimisation import optimise
+from ..training.recipe import Limits, Recipe, RecipeName, recipe_values, validated
+from ..training.stages import TRAINING, SimulatedScenes, limits_for, prior_of, running
+from .gains import FEWEST_TO_TRUST, Report, figures
 from .labels import Labels, match_labels
-from .report import FEWEST_TO_TRUST, Report, figures
-from .sources import CHUNK, InjectedScenes, LabelledScenes, readable
+from .material import CHUNK, InjectedScenes, LabelledScenes, readable
 
 Item = TypeVar("Item")
 

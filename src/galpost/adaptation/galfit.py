@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from ..core.errors import RequestError, RowError
-from ..io.folders import IMAGE_EXTENSION
-from ..io.headers import Header, number
-from ..io.planes import open_planes
-from ..simulation.render import Component
-from ..simulation.sersic import INDEX_RANGE
-from ..simulation.structure import NO_POINTS, half_light_radius
+from ..images.headers import Header, number
+from ..images.planes import open_planes
+from ..inputs.folders import IMAGE_EXTENSION
+from ..render.profiles import Component
+from ..render.sersic import INDEX_RANGE
+from ..render.structure import NO_POINTS, half_light_radius
 
 _PARAMETERS = {"1": ("XC", "YC"), "3": ("MAG",), "4": ("RE",), "5": ("N",), "9": ("AR",), "10": ("PA",)}
 _FIXED_INDEX = {"sersic": None, "expdisk": 1.0, "devauc": 4.0}

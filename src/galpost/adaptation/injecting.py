@@ -9,25 +9,25 @@ from typing import Unpack
 import numpy as np
 import pyarrow as pa
 
+from ..catalog.results import Catalog
+from ..commands.runner import Options, run
 from ..core.cutout import Cutout
 from ..core.errors import RequestError
+from ..core.options import PathName
 from ..core.randomness import stream
-from ..io.cutout_files import cutout_fields, write_cutout
-from ..io.folder_output import CATALOG, TRUTH, check_folder
-from ..io.options import PathName
-from ..io.settings import Row
-from ..io.targets import Source
-from ..io.writers import write_table
-from ..io.writers.rows import described, with_provenance
-from ..network.recipe import Recipe, RecipeName, load_recipe
+from ..files.folder_output import CATALOG, TRUTH, check_folder
+from ..inputs.cutout_files import cutout_fields, write_cutout
+from ..inputs.settings import Row
+from ..inputs.targets import Source
+from ..running.jobs import ERROR, FLAGS
 from ..simulation import injection
+from ..simulation.description import Band
 from ..simulation.draws import Dice
 from ..simulation.scenes import TRUTH_NAMES
-from ..simulation.settings import Band
-from ..survey.catalog import Catalog
-from ..survey.jobs import ERROR, FLAGS
-from ..survey.runner import Options, run
-from .sources import injected
+from ..tables.rows import described, with_provenance
+from ..tables.writers import write_table
+from ..training.recipe import Recipe, RecipeName, load_recipe
+from .material import injected
 
 
 @dataclass(frozen=True)

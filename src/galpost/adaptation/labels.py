@@ -13,8 +13,8 @@ from ..analysis.matching import match_ids
 from ..analysis.selection import Selection, select_all
 from ..core.errors import RequestError
 from ..core.quantities import FLUX, MAG, Quantity
-from ..io.settings import Row
-from ..io.targets import Targets
+from ..inputs.settings import Row
+from ..inputs.targets import Targets
 from .galfit import is_galfit_output, read_galfit
 
 Labels = Any

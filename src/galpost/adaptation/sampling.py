@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from ..analysis.selection import select_all
+from ..commands.predicting import predict
 from ..core.errors import RequestError
-from ..io.options import FILES, InputOptions, PathName
-from ..io.reader import FileReader, split_hdu
-from ..io.targets import Source, open_targets
-from ..io.writers import check_output, write_table
-from ..survey.predict import predict
+from ..core.options import FILES, InputOptions, PathName
+from ..inputs.reader import FileReader, split_hdu
+from ..inputs.targets import Source, open_targets
+from ..tables.writers import check_output, write_table
 
 _DEFAULT_BINS = 5
 

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from ..core.errors import RequestError
+from ..core.options import PathName
 from ..core.quantities import FLUX, LEVELS, RE, RE_MAJOR
-from ..io.options import PathName
-from ..io.writers import check_output, write_table
+from ..tables.writers import check_output, write_table
 from .columns import ColumnMap
 from .figures.comparison import against_each_other, index_against_ratio
 from .matching import RADIUS_ARCSEC, Method, separations

@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from ..catalog.results import Catalog
 from ..core.cutout import Cutout
 from ..core.errors import RequestError
-from ..io.options import InputOptions, PathName
-from ..io.tables import CARRIED_PREFIX
-from ..io.targets import Source
-from ..survey.catalog import Catalog
+from ..core.options import InputOptions, PathName
+from ..inputs.targets import Source
+from ..tables.reading import CARRIED_PREFIX
 from .cutouts import read_cutouts
 from .figures.pictures import draw_cutout
 from .selection import Selection

@@ -7,10 +7,10 @@ import pyarrow.compute as pc
 
 from ..core.cutout import Cutout
 from ..core.errors import RequestError, RowError
-from ..io.identifiers import ROW
-from ..io.options import InputOptions
-from ..io.table_formats import BLOCK_ROWS
-from ..io.targets import Source, Targets, open_targets
+from ..core.options import InputOptions
+from ..inputs.targets import Source, Targets, open_targets
+from ..tables.formats import BLOCK_ROWS
+from ..tables.identifiers import ROW
 from .selection import Selection
 
 

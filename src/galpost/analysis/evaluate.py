@@ -8,8 +8,8 @@ from typing import Unpack
 import numpy as np
 
 from ..core.errors import RequestError
-from ..io.options import InputOptions, PathName
-from ..io.targets import Source
+from ..core.options import InputOptions, PathName
+from ..inputs.targets import Source
 from . import sections
 from .columns import ColumnMap, open_table
 from .cutouts import recorded_source

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.cutout import Cutout
+from ..core.options import InputOptions
 from ..core.quantities import RE, RE_MAJOR
-from ..io.options import InputOptions
-from ..io.targets import Source
+from ..inputs.targets import Source
 from .cutouts import read_cutouts
 from .figures.pictures import Exhibit
 from .report import number

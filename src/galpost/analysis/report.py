@@ -19,8 +19,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from ..core.errors import RequestError
-from ..io.atomic import atomic_path, check_destination
-from ..io.options import PathName
+from ..core.options import PathName
+from ..files.atomic import atomic_path, check_destination
 from .style import check_figure_path, save, styled
 
 FORMAT_VERSION = 1

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from ..catalog.results import Catalog
 from ..core.errors import RequestError
 from ..core.mixtures import Mixtures
 from ..core.posterior import Posterior
 from ..core.quantities import FLUX, MAG, MAGNITUDES_PER_LOG_FLUX, Quantity, log_units
 from ..core.randomness import stream
-from ..network.likelihood import Mixture, joint_log_likelihood
-from ..network.model import BUNDLED, ModelName
 from ..network.predictor import Predictor
 from ..network.prior import priors_for
-from ..survey.catalog import Catalog
+from ..training.likelihood import Mixture, joint_log_likelihood
+from ..training.models import BUNDLED, ModelName
 
 LogDensity = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 _DRAWS_AT_ONCE = 4000  # more would overflow the caches

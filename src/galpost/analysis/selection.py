@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..catalog.measure import axes_of
+from ..catalog.results import Catalog, read_catalog
 from ..core.errors import RequestError
 from ..core.mixtures import Mixtures
 from ..core.quantities import STRUCTURE, Quantity, reported
-from ..io.tables import read_table
-from ..io.writers.rows import Rows, is_list, provenance_of
-from ..survey.catalog import Catalog, read_catalog
-from ..survey.measure import axes_of
+from ..tables.reading import read_table
+from ..tables.rows import Rows, is_list, provenance_of
 
 TableLike = Any
 """A file's name, a `Catalog`, a dict of arrays, or a table of PyArrow, pandas or Astropy."""

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..catalog.results import Catalog
 from ..core.errors import RequestError
+from ..core.options import PathName
 from ..core.quantities import BT, LEVELS
-from ..io.atomic import atomic_path, check_destination
-from ..io.options import PathName
-from ..survey.catalog import Catalog
+from ..files.atomic import atomic_path, check_destination
 from .columns import ColumnMap, open_table
 from .matching import RADIUS_ARCSEC, Method
 from .pairs import Pairs, pair_tables, spearman

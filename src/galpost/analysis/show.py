@@ -12,10 +12,10 @@ from matplotlib.patches import Circle, Rectangle
 
 from ..core.cutout import Cutout
 from ..core.errors import RequestError, RowError
+from ..core.options import InputOptions, PathName
 from ..core.posterior import Posterior
 from ..core.quantities import RE
-from ..io.options import InputOptions, PathName
-from ..io.targets import Source
+from ..inputs.targets import Source
 from .columns import open_table
 from .cutouts import read_cutouts, recorded_source
 from .figures.pictures import add_scale_bar, draw_cutout, draw_pixels, side_for, sky_and_noise, stretch

@@ -13,8 +13,8 @@ from matplotlib.patheffects import withStroke
 from matplotlib.rcsetup import cycler
 
 from ..core.errors import RequestError
-from ..io.atomic import atomic_path, check_destination
-from ..io.options import PathName
+from ..core.options import PathName
+from ..files.atomic import atomic_path, check_destination
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -12,6 +12,7 @@ import typer
 
 from ..core.errors import RequestError
 from . import commands
+from .wording import for_command, option_names
 
 app = typer.Typer(
     help="Measure galaxies' bulge-to-total ratio, radius and flux, each with a Bayesian posterior.",
@@ -30,7 +31,7 @@ def main() -> None:
     try:
         app(prog_name="galpost")
     except RequestError as error:
-        typer.echo(f"Error: {error}", err=True)
+        typer.echo(for_command(f"Error: {error}", dict(option_names(typer.main.get_command(app)))), err=True)
         sys.exit(2)
     finally:
         gc.freeze()

@@ -9,7 +9,7 @@ from typer import Option
 from ..core.errors import RequestError
 
 if TYPE_CHECKING:
-    from ..survey.catalog import Catalog
+    from ..catalog.results import Catalog
 
 Output = Annotated[Path, Option("--output", "-o", help="Catalogue to write: .parquet, .csv, .ecsv or .fits.")]
 Samples = Annotated[int, Option(min=0, help="Joint draws to store for each galaxy.")]

@@ -1,4 +1,8 @@
-"""The two ways in which work can go wrong."""
+"""The two ways in which work can go wrong.
+
+A message names a setting by its Python keyword, in backticks: `overwrite=True`, `bands=['i']`, `psf_file`.
+The command respells it as the option.
+"""
 
 
 class RequestError(ValueError):

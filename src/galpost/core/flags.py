@@ -1,36 +1,166 @@
-"""The tests behind the flags that the network and the fitter both raise."""
+"""Every flag's name, meaning and rule. The table in docs/output.md is made from these."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from .cutout import Cutout, window_slices
+from .mixtures import Mixtures
+from .quantities import RE, RE_MAJOR
 
+BLENDED_SHARE = 0.1
+POINT_LIKE_FWHM = 0.3
+DETECTION_SIGNAL_TO_NOISE = 4.0
 NOISE_MAP_TOLERANCE = 2.0
 _EDGE_IN_RADII = 2.0
 _CORE_PIXELS, _NEARBY_PIXELS = 3, 11
+_RADIUS_DOUBT = 0.25  # below even odds, since no posterior reaches far beyond its method's range
 
 
-def largest_uncut_radius(cutout: Cutout, x: float, y: float) -> float:
-    """Return the half-light radius, in pixels, above which the image's edge cuts a galaxy at this place."""
-    height, width = cutout.mask.shape[1:]
-    return max(min(x, y, width - 1 - x, height - 1 - y) + 0.5, 0.0) / _EDGE_IN_RADII
+@dataclass(frozen=True)
+class Evidence:
+    """What a method found for a batch of cutouts. Indexing gives a reading; NaN where the method has none.
 
-
-def centre_masked(cutout: Cutout, x: float, y: float, bands: slice = slice(None)) -> bool:
-    """Whether a bad pixel is next to the centre that was found or stated, or to the brightest pixel nearby.
-
-    The last catches a position on the rim of a saturated core, whose true peak cannot be seen.
+    Attributes:
+        readings: For each row: the centre, ``x`` and ``y``; the source's rough ``size`` in pixels;
+            ``psf_fwhm_pixels``; ``signal_to_noise``; ``noise_ratio``, the sky's scatter over the noise map's
+            value; ``noise_correlation``; and probabilities, such as ``p_blended``.
+        limits: The range in which the method is trusted, by reading, and for ``radius_pixels``.
     """
+
+    cutouts: Sequence[Cutout]
+    posteriors: Mixtures
+    readings: Mapping[str, np.ndarray]
+    limits: Mapping[str, tuple[float, float]]
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.readings[name] if name in self.readings else np.full(len(self.cutouts), np.nan)
+
+    @cached_property
+    def places(self) -> list[tuple[Cutout, float, float]]:
+        return list(zip(self.cutouts, self["x"].tolist(), self["y"].tolist(), strict=True))
+
+    def probability_smaller(self, pixels: np.ndarray | float) -> np.ndarray:
+        """Return the probability of a semi-major radius below this; NaN if no radius is measured."""
+        scales = np.array([cutout.pixel_scale for cutout in self.cutouts])
+        for radius in (RE_MAJOR, RE):
+            if radius in self.posteriors.axes:
+                return self.posteriors.probability_below(radius.name, pixels * scales)
+        return scales * np.nan
+
+
+class Flag(NamedTuple):
+    """Without a `rule`, it is raised by the one step that can know of it."""
+
+    name: str
+    description: str
+    rule: Callable[[Evidence], np.ndarray | list[bool]] | None = None
+
+
+def _out_of_range(found: Evidence) -> np.ndarray:
+    outside = np.zeros(len(found.cutouts), bool)
+    for name, (low, high) in found.limits.items():
+        outside |= (found[name] < low) | (found[name] > high)
+        if name == "radius_pixels":
+            inside = found.probability_smaller(high) - found.probability_smaller(low)
+            outside |= (found["size"] > high) | (inside < 1 - _RADIUS_DOUBT)
+    return outside
+
+
+def _edge(found: Evidence) -> np.ndarray:
+    gaps = [min(x, y, one.mask.shape[2] - 1 - x, one.mask.shape[1] - 1 - y) for one, x, y in found.places]
+    room = np.maximum(np.add(gaps, 0.5), 0) / _EDGE_IN_RADII
+    return np.asarray((found["size"] > room) | (found.probability_smaller(room) < 0.5))
+
+
+def _centre_masked(cutout: Cutout, x: float, y: float) -> bool:
     places = [(x, y), (cutout.x, cutout.y)]
     rows, columns = window_slices(cutout.mask.shape, x, y, _NEARBY_PIXELS)
+    # The brightest pixel nearby catches a position on the rim of a saturated core, whose peak is hidden.
     if (bad := cutout.mask[0, rows, columns]).any():
-        row, column = divmod(
-            int(np.where(bad, -np.inf, cutout.image[0, rows, columns]).argmax()), bad.shape[1]
-        )
-        places.append((columns.start + column, rows.start + row))
-    cores = (window_slices(cutout.mask.shape, *place, _CORE_PIXELS) for place in places)
-    return any(cutout.mask[bands, rows, columns].any() for rows, columns in cores)
+        brightest = int(np.where(bad, -np.inf, cutout.image[0, rows, columns]).argmax())
+        places.append((columns.start + brightest % bad.shape[1], rows.start + brightest // bad.shape[1]))
+    return any(cutout.mask[:, *window_slices(cutout.mask.shape, *at, _CORE_PIXELS)].any() for at in places)
 
 
-def noise_mismatch(ratio: float | np.ndarray) -> np.ndarray:
-    """Whether the sky's scatter over the noise map's value is too far from 1. NaN stands for no map."""
-    return np.asarray(abs(np.log(ratio)) > np.log(NOISE_MAP_TOLERANCE))
+def _off_centre(found: Evidence) -> np.ndarray:
+    offsets = np.array([np.hypot(x - cutout.x, y - cutout.y) for cutout, x, y in found.places])
+    return np.asarray(offsets > np.maximum(found["psf_fwhm_pixels"], found["size"]))
+
+
+WARNINGS = (
+    Flag(
+        "out_of_range",
+        "The PSF's width, the signal-to-noise, the noise's correlation or the size is outside the method's "
+        f"limits, or the radius has a {_RADIUS_DOUBT:.0%} chance of being so",
+        _out_of_range,
+    ),
+    Flag("edge", f"The image ends within {_EDGE_IN_RADII:g} half-light radii of the centre", _edge),
+    Flag(
+        "centre_masked",
+        "A masked or saturated pixel is next to the centre, or to the brightest pixel within five of it",
+        lambda found: [_centre_masked(*place) for place in found.places],
+    ),
+    Flag(
+        "off_centre",
+        "The source's centre is further from the given position than both the PSF's width and its own size",
+        _off_centre,
+    ),
+    Flag(
+        "no_psf",
+        "No PSF was given. The posterior is wider, to cover any seeing",
+        lambda found: [cutout.psfs is None for cutout in found.cutouts],
+    ),
+    Flag(
+        "noise_mismatch",
+        f"The noise map is off from the sky's scatter by over a factor of {NOISE_MAP_TOLERANCE:g}",
+        lambda found: abs(np.log(found["noise_ratio"])) > np.log(NOISE_MAP_TOLERANCE),
+    ),
+    Flag(
+        "no_source",
+        f"Nothing at the position reaches a signal-to-noise of {DETECTION_SIGNAL_TO_NOISE:g}, or `--detect` "
+        "found nothing in the image. Any flux is an upper limit at best",
+        lambda found: (found["signal_to_noise"] < DETECTION_SIGNAL_TO_NOISE) | (found["p_no_source"] > 0.5),
+    ),
+    Flag(
+        "blended",
+        f"More likely than not, neighbours give over {BLENDED_SHARE:.0%} of the light within twice the "
+        "observed half-light radius",
+        lambda found: found["p_blended"] > 0.5,
+    ),
+    Flag(
+        "irregular",
+        "More likely than not, it is a merger, or a disk that is lopsided and in large clumps",
+        lambda found: found["p_irregular"] > 0.5,
+    ),
+    Flag(
+        "point_like",
+        f"More likely than not, the radius is below {POINT_LIKE_FWHM} of the PSF's FWHM: it may be a star",
+        lambda found: found["p_point_like"] > 0.5,
+    ),
+    Flag("poor_fit", "The reported galaxy does not account for the pixels, grossly"),
+    Flag("not_converged", "The fit ran out of iterations or broke down, or its chains did not mix"),
+    Flag("at_bound", "A fitted parameter is at a bound that you set, or that no ordinary galaxy reaches"),
+    Flag("no_zeropoint", "The zero point is unknown, so `mag` is NaN"),
+)
+"""The flags of rows that have values."""
+
+FAILURES = (
+    Flag("unreadable", "The row or one of its files cannot be read"),
+    Flag("bad_psf", "The PSF cannot be used"),
+    Flag("bad_position", "The position is missing in part, or cannot be understood"),
+    Flag("outside_image", "The position is not on the image"),
+    Flag("no_data", "Too few usable pixels surround the position"),
+    Flag("no_model", "`--model-column` holds a value that was given no model"),
+    Flag("failed", "The method raised an unexpected error on this row"),
+    Flag("crashed", "The row twice killed its worker process"),
+)
+"""The flags that only rows with an ``error`` carry."""
+
+
+def raise_flags(found: Evidence) -> dict[str, np.ndarray]:
+    """Return, for each flag that has a rule, whether each row carries it."""
+    return {flag.name: np.asarray(flag.rule(found)) for flag in WARNINGS if flag.rule}

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..simulation import sersic
-from ..simulation.fourier import grid_for
-from ..simulation.render import Component, Psf
+from ..render import sersic
+from ..render.fourier import grid_for
+from ..render.profiles import Component, Psf
 
 _IGNORED_CHI_SQUARE = 3.0
 

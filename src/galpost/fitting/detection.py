@@ -9,8 +9,8 @@ from scipy import ndimage
 
 from ..core.cutout import Cutout, window_slices
 from ..core.errors import RowError
-from ..core.gaps import bridged
-from ..simulation.render import Component
+from ..field.gaps import bridged
+from ..render.profiles import Component
 from .sky import Sky, level_of, measure_sky
 
 WINDOW = 512

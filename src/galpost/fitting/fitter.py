@@ -10,8 +10,9 @@ import numpy as np
 from ..core.cutout import Cutout
 from ..core.errors import RequestError, RowError
 from ..core.estimator import Column, Measurements
+from ..core.flags import POINT_LIKE_FWHM, Evidence, raise_flags
 from ..core.mixtures import Mixtures
-from ..core.quantities import STRUCTURE, Quantity
+from ..core.quantities import RE, STRUCTURE, Quantity
 from .columns import columns_for
 from .detection import WINDOW
 from .galaxy import Method, Result, fit_galaxy
@@ -19,6 +20,9 @@ from .images import write_block
 from .paper import PRESETS
 from .parameters import PARAMETERS, Limits, checked_limits
 from .priors import SLICE_COUNT
+
+# A sharper PSF is aliased by the pixels, and a larger galaxy overflows the window.
+_LIMITS = {"psf_fwhm_pixels": (1.5, WINDOW / 8), "radius_pixels": (0, WINDOW / 4)}
 
 
 def checked_method(
@@ -79,14 +83,13 @@ class Fitter:
             weights[row, :count], means[row] = mixture.weights, mixture.means[filled]
             factors[row] = np.linalg.cholesky(mixture.covariances)[filled]
         zeropoints = np.array([cutout.zeropoint for cutout in cutouts], float)
-        return Measurements(
-            Mixtures(STRUCTURE, weights, means, factors, zeropoints),
-            {name: np.array([result.flags[name] for result in results]) for name in results[0].flags},
-            {
-                column.name: np.array([result.row[column.name] for result in results])
-                for column in self.columns
-            },
-        )
+        posteriors = Mixtures(STRUCTURE, weights, means, factors, zeropoints)
+        readings = _by_name([result.readings for result in results])
+        widths = readings["psf_fwhm_pixels"] * [cutout.pixel_scale for cutout in cutouts]
+        readings["p_point_like"] = posteriors.probability_below(RE.name, POINT_LIKE_FWHM * widths)
+        flags = raise_flags(Evidence(cutouts, posteriors, readings, _LIMITS))
+        flags |= _by_name([result.flags for result in results])
+        return Measurements(posteriors, flags, _by_name([result.row for result in results]))
 
     def _fit(self, cutout: Cutout) -> Result:
         try:
@@ -97,3 +100,7 @@ class Fitter:
             path = self.images / f"{cutout.stem}.fits"
             write_block(path, result.images, result.values, result.units, result.row["reduced_chi2"])
         return result
+
+
+def _by_name(rows: list[dict[str, Any]]) -> dict[str, np.ndarray]:
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}

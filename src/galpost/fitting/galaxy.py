@@ -8,13 +8,13 @@ import numpy as np
 
 from ..core.cutout import Cutout
 from ..core.errors import RowError
-from ..core.flags import NOISE_MAP_TOLERANCE
+from ..core.flags import DETECTION_SIGNAL_TO_NOISE, NOISE_MAP_TOLERANCE
 from ..core.gaussians import Gaussians, joined
 from ..core.randomness import stream
 from . import mcmc, paper, search, summary
 from .columns import describe
 from .detection import cut_stamp
-from .flags import raise_flags
+from .faults import own_flags, readings_of
 from .images import FitImages, images_of
 from .model import FLUX, SKY, draw_light
 from .optimiser import Solution
@@ -23,7 +23,6 @@ from .priors import SLICE_COUNT
 from .scene import Scene
 from .seeing import Seeing, seeings_for
 
-_LEAST_SIGNIFICANCE = 5.0
 # Over this many squared half-light radii, the sky's ripples cannot be told from the galaxy.
 _HIDDEN_AREA = 28.0
 
@@ -44,6 +43,7 @@ class Result(NamedTuple):
 
     mixture: Gaussians
     row: dict[str, Any]
+    readings: dict[str, float]
     flags: dict[str, bool]
     images: FitImages
     values: np.ndarray
@@ -89,7 +89,7 @@ def _fit_with(cutout: Cutout, method: Method, seeing: Seeing) -> Result:
     crowding, images = scene.crowding(light), images_of(scene, fit.best, units)
     hidden = _HIDDEN_AREA * scene.stamp.seen_radius**2 * fit.roughness.ripple / math.exp(fit.best[FLUX])
     mixture = summary.widened(mixture, math.hypot(hidden, crowding), fit.roughness.mismatch)
-    flags = raise_flags(fit, units, limits, math.exp(mixture.weights @ mixture.means[:, 2]), crowding)
+    flags = own_flags(fit, limits)
     reduced_chi2 = _reduced_chi2(scene, fit, light)
     row = describe(method.profile, fit, centring, units) | {
         "reduced_chi2": reduced_chi2,
@@ -106,7 +106,8 @@ def _fit_with(cutout: Cutout, method: Method, seeing: Seeing) -> Result:
         cuts = paper.PRESETS[method.preset]
         flags |= paper.table_flags(cuts, fit.best, cutout.pixel_scale, reduced_chi2, exhausted)
     scales = np.log([1, cutout.pixel_scale, cutout.pixel_scale, 1, scene.stamp.sky.unit])
-    return Result(mixture._replace(means=mixture.means + scales), row, flags, images, fit.best, units)
+    mixture = mixture._replace(means=mixture.means + scales)
+    return Result(mixture, row, readings_of(scene, fit, light), flags, images, fit.best, units)
 
 
 def _reduced_chi2(scene: Scene, fit: search.Fit, light: np.ndarray) -> float:
@@ -127,7 +128,7 @@ def _posterior(fit: search.Fit, method: Method, cutout: Cutout) -> tuple[Gaussia
 
 def _check_source(scene: Scene, values: np.ndarray, solution: Solution) -> None:
     """Refuse a target whose light cannot be told from noise, or from the light of its neighbours."""
-    if scene.significance(values) > _LEAST_SIGNIFICANCE and solution.covariance[FLUX, FLUX] < 1:
+    if scene.significance(values) > DETECTION_SIGNAL_TO_NOISE and solution.covariance[FLUX, FLUX] < 1:
         return
     message, scatter = "No source was found at the target's position.", scene.stamp.sky.scatter
     if scatter < 1 / NOISE_MAP_TOLERANCE:

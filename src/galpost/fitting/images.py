@@ -10,9 +10,9 @@ import numpy as np
 
 from ..core.cutout import Cutout
 from ..core.errors import RequestError
-from ..io.cfitsio import open_fits
-from ..io.cutout_files import write_small_file
-from ..io.headers import shifted
+from ..images.cfitsio import open_fits
+from ..images.headers import shifted
+from ..inputs.cutout_files import write_small_file
 from .columns import values_of
 from .detection import cut_stamp
 from .model import BULGE, DISK, SKY, component_at, draw_light, share_of

@@ -12,9 +12,9 @@ import math
 import numpy as np
 
 from ..core.jit import kernel
-from ..simulation.derivatives import derivative_spectra
-from ..simulation.fourier import synthesise
-from ..simulation.render import Component, add_component
+from ..render.derivatives import derivative_spectra
+from ..render.fourier import synthesise
+from ..render.profiles import Component, add_component
 from .canvas import Canvas
 
 BLOCK = 7

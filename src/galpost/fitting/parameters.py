@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.cutout import Cutout
 from ..core.errors import RequestError
-from ..simulation.sersic import INDEX_RANGE
+from ..render.sersic import INDEX_RANGE
 from .detection import Stamp
 from .model import ANGLE, BT, BULGE, DISK, FLUX, INDEX, RADIUS, RATIO, SKY, X, Y
 

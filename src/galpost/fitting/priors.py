@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..simulation.render import Component
-from ..simulation.sersic import INDEX_RANGE
+from ..render.profiles import Component
+from ..render.sersic import INDEX_RANGE
 from .detection import Stamp
 from .model import ANGLE, BLOCK, BT, BULGE, FLUX, INDEX, NEIGHBOURS, RADIUS, RATIO, SKY, X, Y, block_of
 from .optimiser import Prior

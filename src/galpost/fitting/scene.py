@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from ..simulation.render import Psf
+from ..render.profiles import Psf
 from . import patterns
 from .canvas import canvas_for
 from .detection import Stamp

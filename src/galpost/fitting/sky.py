@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.errors import RowError
-from ..core.noise import relative_scatter
+from ..field.noise import relative_scatter
 
 _BIN, _PATCH = 3, 8
 _SAMPLES = 4000

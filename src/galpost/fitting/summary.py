@@ -9,8 +9,8 @@ import numpy as np
 
 from ..core.gaussians import Gaussians, fitted, joined
 from ..core.jit import kernel
-from ..simulation import sersic
-from ..simulation.structure import solve_structure
+from ..render import sersic
+from ..render.structure import solve_structure
 from .linear import cholesky
 from .model import BLOCK, BT, BULGE, DISK, component_at, share_of
 from .search import Fit

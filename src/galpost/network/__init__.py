@@ -1,1 +1,1 @@
-"""The neural posterior estimator and its training."""
+"""From cutouts to posteriors, by a trained network."""

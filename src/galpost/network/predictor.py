@@ -12,10 +12,10 @@ import torch
 from ..core.cutout import Cutout
 from ..core.errors import RequestError
 from ..core.estimator import Column, Measurements
-from .base import SCORES
-from .flags import raise_flags
-from .inputs import Inputs, Readings
-from .model import BUNDLED, Model, ModelName, load_model, resolve_device
+from ..core.flags import Evidence, raise_flags
+from ..training.architecture import SCORES
+from ..training.models import BUNDLED, Model, ModelName, load_model, resolve_device
+from .preparation import Inputs, Readings
 
 _COLUMNS = (
     Column("x_centre", "Column of the source's peak in its file, from 0", "pix"),
@@ -96,7 +96,8 @@ class Predictor:
             *(np.array([cutout.pixel_scale for cutout in cutouts]), *scores.values()),
         )
         extras = {column.name: value for column, value in zip(self.columns, values, strict=True)}
-        flags = raise_flags(cutouts, readings, posteriors, scores, model.recipe.limits)
+        limits = model.recipe.limits.model_dump(exclude_none=True)
+        flags = raise_flags(Evidence(cutouts, posteriors, readings | extras, limits))
         if not model.network.uses_psf:
             del flags["no_psf"]
         return Measurements(posteriors, flags, extras)

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from ..core.settings import Positive, Settings
+from ..core.validated import Positive, Settings
 
 
 class Widening(Settings):

@@ -1,1 +1,1 @@
-"""The renderer, and the simulated galaxies and skies drawn with it."""
+"""From recipes to scenes with known truth."""

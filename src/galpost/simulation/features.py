@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.jit import kernel
-from . import sersic
+from ..render import sersic
+from ..render.fourier import Grid, waves
+from ..render.profiles import Component
+from .description import Population
 from .draws import Dice
-from .fourier import Grid, waves
-from .render import Component
-from .settings import Population
 
 _LATTICE = np.linspace(-3.3, 3.3, 56)  # in half-light radii
 # Points that each stand for an equal share of a round unit Gaussian, a golden angle apart.

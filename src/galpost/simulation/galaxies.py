@@ -8,11 +8,11 @@ import numpy as np
 
 from ..core.errors import RequestError
 from ..core.quantities import STRUCTURE
+from ..render.profiles import Component, Psf, grid_covering, spectrum_of
+from ..render.structure import NO_POINTS, structure_of
+from .description import Band, Population
 from .draws import Dice
 from .features import Features, draw_features
-from .render import Component, Psf, grid_covering, spectrum_of
-from .settings import Band, Population
-from .structure import NO_POINTS, structure_of
 
 _ATTEMPTS = 2000
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import RequestError
+from ..render.profiles import Component, Psf
+from .description import Simulation
 from .galaxies import Galaxy
-from .render import Component, Psf
-from .settings import Simulation
 
 _LARGEST_INDEX = 6.2
 

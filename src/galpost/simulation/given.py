@@ -10,13 +10,13 @@ import numpy as np
 
 from ..core.cutout import window_slices
 from ..core.errors import RequestError, RowError
-from ..io.folders import folder_files
-from ..io.frames import Frame
-from ..io.layouts import Layout
-from ..io.planes import open_planes
-from ..io.psfs import read_psf, stated_oversampling
-from ..io.reader import FileReader
-from .settings import Instrument
+from ..images.frames import Frame
+from ..images.layouts import Layout
+from ..images.planes import open_planes
+from ..images.psfs import read_psf, stated_oversampling
+from ..inputs.folders import folder_files
+from ..inputs.reader import FileReader
+from .description import Instrument
 
 Contents = TypeVar("Contents")
 

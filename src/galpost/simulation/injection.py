@@ -5,14 +5,14 @@ import math
 import numpy as np
 from scipy import ndimage
 
-from ..core import psfs
+from ..core import psf_widths
 from ..core.cutout import Cutout
 from ..core.errors import RowError
-from ..core.noise import relative_scatter
+from ..field.noise import relative_scatter
+from ..render.profiles import Psf
+from .description import Conditions, Simulation
 from .galaxies import Observing
-from .render import Psf
-from .settings import Conditions, Simulation
-from .sky import Exposure, Sky
+from .patches import Exposure, Sky
 
 LARGEST_STAMP = 256
 WINDOW = 384
@@ -28,7 +28,7 @@ def sky_from(cutout: Cutout) -> Sky:
     exposures = tuple(_exposure(cutout, band, psf) for band, psf in enumerate(cutout.psfs))
     return Sky(
         exposures,
-        Observing(cutout.pixel_scale, cutout.zeropoint, exposures[0].noise, psfs.fwhm(cutout.psfs[0])),
+        Observing(cutout.pixel_scale, cutout.zeropoint, exposures[0].noise, psf_widths.fwhm(cutout.psfs[0])),
     )
 
 

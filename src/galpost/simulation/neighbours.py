@@ -7,10 +7,10 @@ import numpy as np
 from scipy import fft
 
 from ..core.cutout import window_slices
+from ..render.profiles import Component, Psf
+from .description import Band, LogUniformRadii, Population
 from .draws import Dice
 from .galaxies import Galaxy, Observing, draw_galaxy
-from .render import Component, Psf
-from .settings import Band, LogUniformRadii, Population
 
 # Cumulative counts for each square degree at magnitude 25, and their rise in dex a magnitude.
 _GALAXY_COUNTS, _GALAXY_SLOPE = 1.5e5, 0.31

@@ -9,23 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core import psfs
+from ..core import psf_widths
 from ..core.cutout import Cutout, window_slices
+from ..core.flags import BLENDED_SHARE, DETECTION_SIGNAL_TO_NOISE, POINT_LIKE_FWHM
 from ..core.jit import kernel
 from ..core.quantities import MAGNITUDES_PER_LOG_FLUX, STRUCTURE, reported
+from ..render.profiles import Psf
+from .atmosphere import stretched
 from .defects import damage
+from .description import Conditions, Simulation
 from .draws import Dice
 from .galaxies import Galaxy, draw_galaxy
 from .neighbours import draw_neighbour
-from .render import Psf
-from .seeing import stretched
-from .settings import Conditions, Simulation
-from .sky import Exposure, Sky, draw_sky
+from .patches import Exposure, Sky, draw_sky
 
 GALAXIES_PER_SKY = 64
-BLENDED_SHARE = 0.1
-POINT_LIKE_FWHM = 0.3
-DETECTION_SIGNAL_TO_NOISE = 4.0
 TRUTH_NAMES = (
     *(quantity.name for quantity in reported(STRUCTURE)),
     *(f"{part}_{name}" for part in ("disk", "bulge") for name in ("re_arcsec", "n", "axis_ratio")),
@@ -225,9 +223,9 @@ def _withhold_psf(dice: Dice, conditions: Conditions, cutout: Cutout) -> Cutout:
     if dice.chance(conditions.no_psf):
         return replace(cutout, psfs=None)
     if cutout.psfs and dice.chance(conditions.psf_width_only):
-        widths = (psfs.fwhm(psf) * dice.lognormvariate(0, 0.04) for psf in cutout.psfs)
+        widths = (psf_widths.fwhm(psf) * dice.lognormvariate(0, 0.04) for psf in cutout.psfs)
         return replace(
-            cutout, psfs=tuple(psfs.moffat(round(width, 1)) for width in widths), psf_from_fwhm=True
+            cutout, psfs=tuple(psf_widths.moffat(round(width, 1)) for width in widths), psf_from_fwhm=True
         )
     return cutout
 

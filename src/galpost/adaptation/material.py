@@ -1,0 +1,105 @@
+"""Training scenes from a survey's own images: its labelled galaxies, or simulated ones added to its sky."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.cutout import Cutout
+from ..core.errors import RequestError, RowError
+from ..inputs.settings import Row
+from ..inputs.targets import Reader
+from ..simulation import injection
+from ..simulation.draws import Dice
+from ..simulation.galaxies import Undrawable
+from ..simulation.scenes import Scene, scenes_on
+from ..training.recipe import Recipe
+from .labels import Labelled
+
+CHUNK = 64
+_SCENES_PER_IMAGE = 8
+_ATTEMPTS = 200
+
+
+def readable(reader: Reader, galaxies: Sequence[Labelled], recipe: Recipe, window: int) -> Iterator[Scene]:
+    """Yield the scene of each galaxy whose files can be read."""
+    unknown = {axis.name: math.nan for axis in recipe.targets}
+    for galaxy in galaxies:
+        try:
+            cutout = reader.read(galaxy.row, window)
+        except RowError:
+            continue
+        yield Scene(cutout, unknown | galaxy.truth(cutout.pixel_scale, cutout.zeropoint))
+
+
+@dataclass(frozen=True)
+class LabelledScenes:
+    """A `SceneSource` of labelled galaxies, each turned and flipped at random."""
+
+    reader: Reader
+    galaxies: Sequence[Labelled]
+    recipe: Recipe
+    window: int
+
+    def __call__(self, chunk: int) -> Iterator[Scene]:
+        dice = Dice(self.recipe.training.seed, chunk)
+        for scene in readable(self.reader, dice.choices(self.galaxies, k=CHUNK), self.recipe, self.window):
+            yield replace(scene, cutout=turned(scene.cutout, dice.randrange(4), dice.chance(0.5)))
+
+
+def turned(cutout: Cutout, quarters: int, flip: bool) -> Cutout:
+    """Return a cutout, with its noise, mask and PSF, flipped left to right and then turned."""
+
+    def turn(plane: np.ndarray) -> np.ndarray:
+        return np.rot90(plane[..., ::-1] if flip else plane, quarters, (-2, -1)).copy()
+
+    height, width = cutout.image.shape[1:]
+    x, y = width - 1 - cutout.x if flip else cutout.x, cutout.y
+    for _ in range(quarters):
+        x, y, height, width = y, width - 1 - x, width, height
+    return replace(
+        cutout,
+        image=turn(cutout.image),
+        mask=turn(cutout.mask),
+        sigma=None if cutout.sigma is None else turn(cutout.sigma),
+        psfs=cutout.psfs and tuple(map(turn, cutout.psfs)),
+        x=x,
+        y=y,
+        sky_matrix=None,
+        wcs_cards=None,
+    )
+
+
+def injected(dice: Dice, recipe: Recipe, cutout: Cutout) -> Iterator[Scene]:
+    """Yield scenes of the recipe's galaxies, each added on its own to this image."""
+    try:
+        for scene in scenes_on(dice, injection.matched_to(recipe, cutout), injection.sky_from(cutout)):
+            yield replace(scene, cutout=replace(scene.cutout, psf_from_fwhm=cutout.psf_from_fwhm))
+    except Undrawable as error:  # the other images may be deeper
+        raise RowError(str(error), "failed") from None
+
+
+@dataclass(frozen=True)
+class InjectedScenes:
+    """A `SceneSource` of simulated galaxies on real images. `purpose` keeps streams apart."""
+
+    reader: Reader
+    rows: Sequence[Row]
+    recipe: Recipe
+    purpose: int
+
+    def __call__(self, chunk: int) -> Iterator[Scene]:
+        dice = Dice(self.recipe.training.seed, self.purpose, chunk)
+        for _ in range(CHUNK // _SCENES_PER_IMAGE):
+            yield from self._on_one_image(dice)
+
+    def _on_one_image(self, dice: Dice) -> list[Scene]:
+        for _ in range(_ATTEMPTS):
+            try:
+                cutout = self.reader.read(dice.choice(self.rows), injection.WINDOW)
+                return list(itertools.islice(injected(dice, self.recipe, cutout), _SCENES_PER_IMAGE))
+            except RowError as error:
+                reason = str(error)
+        raise RequestError(f"Hardly any of the images can take simulated galaxies. {reason}")

@@ -1,0 +1,1 @@
+"""The verbs that run a job over an input."""

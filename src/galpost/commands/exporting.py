@@ -1,0 +1,37 @@
+"""Publishing a catalogue in another format."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..catalog.results import Catalog, read_catalog
+from ..core.options import PathName
+
+
+def export(
+    source: Catalog | PathName,
+    output: PathName,
+    *,
+    hats: bool = False,
+    columns: Sequence[str] | None = None,
+    skip_unplaced: bool = False,
+    overwrite: bool = False,
+) -> int:
+    """Write a catalogue in another format, a block at a time, and return the number of rows written.
+
+    Args:
+        source: A catalogue, or its file.
+        output: A ``.parquet``, ``.fits``, ``.ecsv`` or ``.csv`` file, or a folder for HATS.
+        hats: Write a HATS catalogue, which LSDB opens. The source needs ``ra`` and ``dec``.
+        columns: Those to keep; by default all.
+        skip_unplaced: Leave out of HATS the rows that have no position, instead of refusing.
+        overwrite: Replace an existing output.
+    """
+    catalog = source if isinstance(source, Catalog) else read_catalog(source)
+    if columns:
+        catalog = catalog.select([*columns, *(("ra", "dec") if hats else ())])
+    if hats:
+        from ..catalog.hats import write_hats
+
+        return write_hats(catalog.rows, Path(output), skip_unplaced, overwrite)
+    catalog.write(output, overwrite=overwrite)
+    return len(catalog)

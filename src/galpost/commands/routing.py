@@ -1,0 +1,111 @@
+"""A different job for each row, chosen by one of its columns."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..catalog.measure import axes_of
+from ..core.errors import RequestError, RowError
+from ..core.mixtures import packed_size
+from ..running.jobs import Job, Task, blank_column, list_column, list_values
+from ..tables.rows import note, provenance_of, with_provenance
+
+_SHARED = ("axes", "seed", "samples", "distances")
+
+
+@dataclass(frozen=True)
+class ByColumn:
+    """For each value that `column` may hold, as text, the job for its rows."""
+
+    column: str
+    jobs: Mapping[str, Job]
+
+
+def for_each_model(make_job: Callable[[Any], Job], model: Any, column: str | None) -> Job | ByColumn:
+    """Return the job for one model, or for a mapping from the values of `column` to models."""
+    if isinstance(model, Mapping) != (column is not None) or model == {}:
+        raise RequestError(
+            "To choose a model for each row, give both --model-column NAME and a --model VALUE=FILE for "
+            "each of its values. In Python, model is then a dictionary."
+        )
+    if column is None:
+        return make_job(model)
+    return ByColumn(column, {str(value): make_job(one) for value, one in model.items()})
+
+
+@dataclass(frozen=True)
+class RoutedTask:
+    """Gives each row exactly what its own job alone would give it."""
+
+    column: str
+    tasks: Mapping[str, Task]
+
+    @classmethod
+    def of(cls, choice: ByColumn, input_schema: pa.Schema, bind: Callable[[Job], Task]) -> "RoutedTask":
+        names = {name.lower(): name for name in input_schema.names}
+        if choice.column.lower() not in names:
+            raise RequestError(
+                f"--model-column {choice.column} is not in the input, which has {', '.join(names.values())}."
+            )
+        if len({axes_of(job.schema) for job in choice.jobs.values()}) > 1:
+            raise RequestError("The models measure different quantities. Give each its own run.")
+        return cls(names[choice.column.lower()], {value: bind(job) for value, job in choice.jobs.items()})
+
+    @property
+    def batch_size(self) -> int:
+        return max(task.batch_size for task in self.tasks.values())
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        fields: dict[str, pa.Field] = {}
+        for field in (field for task in self.tasks.values() for field in task.schema):
+            if field.name not in fields or _length(field) > _length(fields[field.name]):
+                fields[field.name] = field
+        models = {value: provenance_of(task.schema) for value, task in self.tasks.items()}
+        first = next(iter(models.values()))
+        shared = {key: first[key] for key in (*_SHARED, "method") if key in first}
+        return with_provenance(
+            pa.schema(fields.values()), {**shared, "model_column": self.column, "models": models}
+        )
+
+    def __call__(self, inputs: pa.RecordBatch) -> pa.RecordBatch:
+        cells = inputs[self.column].cast(pa.string()).fill_null("").to_pylist()
+        values = np.array([cell.strip() for cell in cells])
+        pieces, order = [], []
+        for value in map(str, np.unique(values)):
+            order.append(np.flatnonzero(values == value))
+            rows = inputs.take(order[-1])
+            if value in self.tasks:
+                pieces.append(self._aligned(self.tasks[value](rows)))
+            else:
+                message = (
+                    f"no model was given for {self.column} = {value!r}, only for {', '.join(self.tasks)}"
+                )
+                pieces.append(self.failed(rows, RowError(message, "no_model")))
+        return pa.concat_batches(pieces).take(np.argsort(np.concatenate(order)))
+
+    def failed(self, inputs: pa.RecordBatch, error: RowError) -> pa.RecordBatch:
+        return self._aligned(next(iter(self.tasks.values())).failed(inputs, error))
+
+    def _aligned(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        if "posterior" in columns:
+            columns["posterior"] = self._padded(list_values(columns["posterior"]))
+        filled = [columns[f.name] if f.name in columns else blank_column(f, len(batch)) for f in self.schema]
+        return pa.record_batch(filled, self.schema)
+
+    def _padded(self, packed: np.ndarray) -> pa.Array:
+        """Give all posteriors as many components as the largest has, by repeating one with no weight."""
+        size = packed_size(1, len(axes_of(self.schema))) - 1
+        spare = packed[:, 1 : 1 + size].copy()
+        spare[:, 0] *= 0
+        missing = (_length(self.schema.field("posterior")) - packed.shape[1]) // size
+        return list_column(np.hstack([packed, np.tile(spare, missing)]))
+
+
+def _length(field: pa.Field) -> int:
+    return int(note(field, "length") or 0)

@@ -1,0 +1,166 @@
+"""Mapping a job over the rows of an input."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Unpack
+
+import pyarrow as pa
+
+from ..catalog.distances import with_distances
+from ..catalog.results import FORMAT_VERSION, Catalog
+from ..catalog.stored import reopen
+from ..core.errors import RequestError
+from ..core.options import InputOptions, PathName
+from ..inputs.settings import checked_options
+from ..inputs.targets import Source, open_targets
+from ..running.checkpoint import Checkpoint, open_checkpoint
+from ..running.dispatch import process
+from ..running.jobs import BoundJob, Job, Task
+from ..running.plan import cut, make_plan
+from ..running.progress import progress_bar
+from ..tables.reorder import inverse, reordered
+from ..tables.rows import Rows, provenance_of, with_provenance
+from ..tables.writers import check_output, write_table
+from .detecting import Detector, one_row_each
+from .routing import ByColumn, RoutedTask
+
+_INPUT_BATCH_ROWS = 8192
+_MAX_RECORDED_PATHS = 1000
+
+
+class Options(InputOptions, total=False):
+    """The options that every per-galaxy job takes.
+
+    Attributes:
+        overwrite: Replace an existing output, and discard an unfinished run that differs from this one.
+        workers: How many processes to use. By default a short run stays in this one, and a long run
+            takes every core.
+        scheduler: A Dask scheduler's address, or a ``distributed.Client``, to run on instead.
+        progress: Whether a run that takes a while shows its progress on standard error. True by default.
+        redshift_column: The column that gives sizes in kpc. By default ``redshift`` or ``z_best``.
+        detect: Find the sources in each image, and take them as the rows.
+    """
+
+    overwrite: bool
+    workers: int | None
+    scheduler: Any
+    progress: bool
+    redshift_column: str | None
+    detect: bool
+
+
+def run(job: Job | ByColumn, source: Source, output: PathName | None, **options: Unpack[Options]) -> Rows:
+    """Return a row for each of the input's, in order, and write them to `output` if one is given.
+
+    With an output, finished partitions are kept in ``<output>.parts`` until the end, and the same call
+    resumes from them. A large result is then read from the output when needed, and never held in memory.
+    """
+    path = None if output is None else Path(output)
+    _check(job, path, options)
+    targets = open_targets(source, options)
+    detector = Detector.of(targets) if options.get("detect") else None
+    carried = detector.with_positions(targets.schema) if detector else targets.schema
+
+    def bind(job: Job) -> Task:
+        return Task(
+            with_distances(job, carried, options.get("redshift_column")), detector or targets.reader, carried
+        )
+
+    task = RoutedTask.of(job, carried, bind) if isinstance(job, ByColumn) else bind(job)
+    origin = {"source": _paths(source), "options": checked_options(options), "detect": bool(detector)}
+    settings = {
+        "format_version": FORMAT_VERSION,
+        "galpost_version": version("galpost"),
+        **provenance_of(task.schema),
+    }
+    schema = with_provenance(task.schema, {**settings, "input": origin})
+    checkpoint, overwrite = None, options.get("overwrite", False)
+    try:
+        with ExitStack() as stack:
+            if path is not None:
+                identity = {
+                    "input": [targets.fingerprint, origin],
+                    "model or options": [settings, schema.names, task.batch_size],
+                }
+                checkpoint = stack.enter_context(open_checkpoint(path, identity, overwrite))
+            # Batches have further columns, which only the reader needs.
+            private = next(targets.batches(1)).schema
+            inputs = Rows.streamed(private, len(targets), lambda: targets.batches(_INPUT_BATCH_ROWS))
+            if detector:
+                stage = checkpoint and replace(checkpoint, stage="sources")
+                found = _mapped(detector, inputs, detector.with_lists(private), stage, options)
+                inputs = one_row_each(stack.enter_context(found))
+            rows = stack.enter_context(_mapped(task, inputs, schema, checkpoint, options))
+            if path is None or checkpoint is None:
+                return Rows.of(rows.read())
+            return _written(rows, path, overwrite, checkpoint.folder)
+    except KeyboardInterrupt:
+        if checkpoint and checkpoint.folder.exists() and options.get("progress", True):
+            print(f"Stopped. The same command resumes from {checkpoint.folder}.", file=sys.stderr)
+        raise
+    except OSError as error:
+        remedy = " The finished rows are kept: mend this, and repeat the command." if path else ""
+        raise RequestError(f"The run stopped: {error}.{remedy}") from error
+
+
+def _check(job: Job | ByColumn, output: Path | None, options: Options) -> None:
+    if unknown := sorted(options.keys() - Options.__annotations__.keys()):
+        raise RequestError(
+            f"There is no option {unknown[0]!r}. Choose from {', '.join(Options.__annotations__)}."
+        )
+    if (workers := options.get("workers")) is not None and workers < 1:
+        raise RequestError(f"--workers must be at least 1, but is {workers}. Leave it out to use every core.")
+    if output is not None:
+        jobs = job.jobs.values() if isinstance(job, ByColumn) else [job]
+        if output.suffix.lower() == ".csv" and any(provenance_of(one.schema).get("samples") for one in jobs):
+            raise RequestError("CSV cannot hold the draws of --samples. Write .parquet, .fits or .ecsv.")
+        check_output(output, options.get("overwrite", False))
+
+
+def _paths(source: Source) -> str | list[str] | None:
+    """Return where an input is, for the provenance; None for one in memory, or for very many files."""
+    names: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
+    if len(names) > _MAX_RECORDED_PATHS or not all(isinstance(name, str | os.PathLike) for name in names):
+        return None
+    paths = [str(Path(name).expanduser().absolute()) for name in names]
+    return paths[0] if len(paths) == 1 else paths
+
+
+@contextmanager
+def _mapped(
+    task: BoundJob, inputs: Rows, schema: pa.Schema, checkpoint: Checkpoint | None, options: Options
+) -> Iterator[Rows]:
+    """Process the partitions that the checkpoint lacks, and yield all results in the input's order."""
+    plan = make_plan(inputs, task.batch_size)
+    parts: Checkpoint | dict[int, pa.RecordBatch] = checkpoint or {}
+    scratch, resumed = (checkpoint.folder, checkpoint.resumed) if checkpoint else (None, False)
+    wanted = {index: size for index, size in enumerate(plan.sizes) if index not in parts}
+    if remaining := sum(wanted.values()):
+        with (
+            progress_bar(len(inputs), len(inputs) - remaining, options.get("progress", True)) as bar,
+            reordered(inputs, None if plan.order is None else inverse(plan.order), scratch) as grouped,
+        ):
+            partitions = (part for part in enumerate(cut(grouped.batches(), plan.sizes)) if part[0] in wanted)
+            workers, scheduler = options.get("workers"), options.get("scheduler")
+            with closing(process(task, partitions, remaining, workers, scheduler, resumed)) as outputs:
+                for index, batch in outputs:
+                    parts[index] = batch
+                    bar.update(len(batch))
+    finished = Rows.streamed(schema, len(inputs), lambda: map(parts.__getitem__, range(len(plan.sizes))))
+    with reordered(finished, plan.order, scratch) as rows:
+        yield rows
+
+
+def _written(rows: Rows, path: Path, overwrite: bool, scratch: Path) -> Rows:
+    """Write the rows, and return them in a form that outlasts the checkpoint."""
+    first = next(Catalog(rows).chunks())
+    if is_small := len(first) == len(rows):
+        rows = first.rows
+    del first
+    write_table(rows, path, overwrite, scratch)
+    return rows if is_small else reopen(path, rows)

@@ -1,0 +1,1 @@
+"""What one image tells about itself: its sky, noise, sources, stars and PSF."""

@@ -1,0 +1,55 @@
+"""The sky's scatter, measured in a way that galaxies and the sky level do not disturb."""
+
+import math
+
+import numpy as np
+
+from ..core.jit import kernel
+
+_CLIP = 2.5
+_CLIPPED_RMS = 0.9546  # of a unit Gaussian within _CLIP
+
+
+@kernel
+def relative_scatter(image: np.ndarray, sigma: np.ndarray, mask: np.ndarray, lag: int, samples: int) -> float:
+    """Return the rms of the noise in units of `sigma`, or NaN if too few pixels are usable.
+
+    It takes the second difference along both axes between pixels `lag` apart, which cancels smooth light.
+    Noise that is correlated over `lag` pixels cancels in part too, so comparing lags measures correlation.
+
+    Args:
+        image: Shape ``(ny, nx)``.
+        sigma: Expected noise of each pixel; ones give the scatter in the image's units.
+        mask: True for pixels to leave out.
+        lag: Spacing of the differenced pixels.
+        samples: Roughly how many places to look at, on a regular lattice.
+    """
+    height, width = image.shape[0] - 2 * lag, image.shape[1] - 2 * lag
+    if height < 1 or width < 1:
+        return np.nan
+    step = max(int(math.sqrt(height * width / samples) + 0.5), 1)
+    squares, count, total = np.empty((height // step + 1) * (width // step + 1)), 0, 0.0
+    for y in range(lag + (height - 1) % step // 2, lag + height, step):
+        for x in range(lag + (width - 1) % step // 2, lag + width, step):
+            difference, masked = 0.0, False
+            for j in range(-1, 2):
+                row = y + j * lag
+                masked |= mask[row, x - lag] | mask[row, x] | mask[row, x + lag]
+                along = np.float64(image[row, x - lag]) - 2.0 * image[row, x] + image[row, x + lag]
+                difference += along if j else -2 * along
+            # Exact zeros come from padding or filled regions, which hold no noise.
+            if not masked and difference != 0:
+                squares[count] = (difference / (6.0 * sigma[y, x])) ** 2
+                total += math.log(squares[count])
+                count += 1
+    if count < 8:
+        return np.nan
+    variance = 3.56 * math.exp(total / count)  # the geometric mean of a squared Gaussian is 1 / 3.56
+    for _ in range(8):
+        limit, kept, total = _CLIP**2 * variance, 0, 0.0
+        for index in range(count):
+            inside = squares[index] < limit
+            kept += inside
+            total += squares[index] if inside else 0.0
+        variance = total / kept / _CLIPPED_RMS**2
+    return math.sqrt(variance)

@@ -1,0 +1,1 @@
+"""Reading images, with their noise, masks, PSFs and calibration."""

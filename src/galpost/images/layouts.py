@@ -1,0 +1,215 @@
+"""Which plane of a file is the image, the noise, the mask or the PSF, and for which band."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.errors import RowError
+from ..core.options import OptionNeededError
+from .headers import Header
+from .planes import Plane
+
+NOISE_ROLES = ("variance", "sigma", "invvar", "weight")  # the most trustworthy first
+
+_ROLE_NAMES = {
+    "image": "IMAGE SCI SCIENCE IMG DATA FLUX",
+    "variance": "VARIANCE VAR",
+    "sigma": "ERR ERROR SIGMA SIG RMS STD STDDEV NOISE UNCERT UNCERTAINTY",
+    "invvar": "INVVAR IVAR",
+    "weight": "WHT WEIGHT WEIGHTS WGT",
+    "mask": "MASK MSK DQ MASKBITS FLAG FLAGS FLG BPM",
+    "psf": "PSF PSFIMAGE",
+    "unused": "CON CTX VAR_POISSON VAR_RNOISE VAR_FLAT AREA BKG BACKGROUND SKY SEG SEGMAP EXP NEXP",
+}
+_ROLES = {name: role for role, names in _ROLE_NAMES.items() for name in names.split()}
+# Astropy's CCDData calls every noise map UNCERT, and names its kind in the card UTYPE.
+UNCERTAINTY_ROLES = {
+    "StdDevUncertainty": "sigma",
+    "VarianceUncertainty": "variance",
+    "InverseVariance": "invvar",
+}
+
+_BAD_PLANES = ("BAD", "SAT", "SATURATED", "NO_DATA", "UNMASKEDNAN")
+_LEGACY_BAD_BITS = {"g": (2, 5), "r": (3, 6), "z": (4, 7), "i": (14, 15)}  # SATUR and ALLMASK
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A two-dimensional image: a plane, or one band of a cube."""
+
+    plane: Plane
+    place: tuple[int, ...] = ()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.plane.pixels.shape[-2:]
+
+    @property
+    def name(self) -> str:
+        return self.plane.name + (f", layer {self.place[-1]}" if any(self.place) else "")
+
+    def read(self, rows: slice, columns: slice) -> np.ndarray:
+        return self.plane.pixels[(*self.place, rows, columns)]
+
+
+class Layout:
+    """The planes of one file, with what each is for."""
+
+    def __init__(self, planes: list[Plane], name: str) -> None:
+        self.name = name
+        self.roles = {plane: _role(plane.header) for plane in planes}
+
+    def find(self, role: str, hdu: str | None, band: str | None) -> Layer:
+        """Return the image that a file was given for: the HDU named, or else the only one that it can be."""
+        if not self.roles:
+            raise RowError(f"{self.name} holds no image.")
+        if hdu is not None:
+            planes = [plane for plane in self.roles if _is_called(plane, hdu)]
+            if not planes:
+                raise OptionNeededError(f"{self.name} has no image in HDU {hdu}. It has {self._listing()}.")
+        else:
+            kinds = (role, "weight") if role == "invvar" else (role,)
+            planes = self._having(*kinds) or self._having(None)
+            if not planes and len(self.roles) == 1 and (role != "image" or self._having("unused")):
+                planes = list(self.roles)
+        layers = _in_band(planes, band)
+        if len(layers) == 1:
+            return layers[0]
+        bands = list(dict.fromkeys(name for plane in planes for name in _bands(plane)))
+        if bands and (not layers or (band is None and len(bands) > 1)):
+            lacks = f", not {band}" if band else ""
+            raise OptionNeededError(
+                f"{self.name} has the bands {', '.join(bands)}{lacks}. Choose with --band."
+            )
+        if len(planes) == 1:
+            raise OptionNeededError(
+                f"{planes[0].name} is a cube of shape {planes[0].pixels.shape} that does not name its bands. "
+                "Choose a layer by its number, as in --band 0."
+            )
+        remedy = "with --hdu, or " if role == "image" else ""
+        raise OptionNeededError(
+            f"It is unclear which HDU of {self.name} is the {role}: it has {self._listing()}. "
+            f"Choose one {remedy}by adding its number or name to the file's, as in 'file.fits[1]'."
+        )
+
+    def companion(self, image: Layer, roles: tuple[str, ...], band: str | None) -> tuple[str, Layer] | None:
+        """Return the first of `roles` that the file has for one of its images, and its layer."""
+        for role in roles:
+            planes = self._having(role)
+            images = self._having("image") if planes else []
+            if len(images) > 1 and image.plane in images and (role != "psf" or len(planes) > 1):
+                # Chips or bricks follow one another either plane by plane, or image by image.
+                place = images.index(image.plane)
+                end = images[place + 1].index if place + 1 < len(images) else np.inf
+                following = [plane for plane in planes if image.plane.index < plane.index < end]
+                planes = [planes[place]] if len(planes) == len(images) else following
+            for plane in planes:
+                if plane is image.plane:
+                    continue
+                if plane.pixels.shape[:-2] == image.plane.pixels.shape[:-2] and image.place:
+                    return role, Layer(plane, image.place)
+                if layers := _in_band([plane], band):
+                    return role, layers[0]
+        return None
+
+    def _having(self, *roles: str | None) -> list[Plane]:
+        return [plane for plane, role in self.roles.items() if role in roles]
+
+    def _listing(self) -> str:
+        described = [
+            f"[{plane.index}] {_label(plane.header) or 'unnamed'} "
+            + "x".join(map(str, plane.pixels.shape[::-1]))
+            for plane in self.roles
+        ]
+        return ", ".join(described[:12]) + (", ..." if len(described) > 12 else "")
+
+
+def band_of(layer: Layer) -> str | None:
+    """Return the name that a layer's header gives to its band."""
+    bands = _bands(layer.plane)
+    return bands[layer.place[-1] if layer.place else 0] if bands else None
+
+
+def bad_bits(mask: Plane, band: str | None) -> int | None:
+    """Return the sum of the bit values that mean a bad pixel, or None if all but zero do."""
+    header = mask.header
+    for cards in (header, mask.primary):
+        bits = [cards.get(f"MP_{name}") for name in _BAD_PLANES]
+        if any(bit is not None for bit in bits) or "MP_DETECTED" in cards:
+            return sum({1 << bit for bit in bits if isinstance(bit, int) and 0 <= bit < 63})
+    if names := [keyword for keyword in header if re.fullmatch(r"MSKN\d+", keyword)]:
+        values = [header.get("MSKM" + key[4:]) for key in names if str(header[key]).upper() in _BAD_PLANES]
+        return sum({value for value in values if isinstance(value, int) and 0 < value < 1 << 63})
+    if _label(header) == "MASKBITS":
+        pairs = [_LEGACY_BAD_BITS[band]] if band in _LEGACY_BAD_BITS else _LEGACY_BAD_BITS.values()
+        return sum(1 << bit for pair in pairs for bit in pair)
+    if _label(header) == "DQ" and mask.primary.get("TELESCOP") == "JWST":
+        return 1  # DO_NOT_USE
+    return None
+
+
+def _label(header: Header) -> str:
+    """Return the most telling of the names that a header gives to its plane."""
+    first = ""
+    for keyword in ("EXTTYPE", "EXTNAME", "IMAGETYP"):
+        label = str(header.get(keyword) or "").upper()
+        if label in _ROLES:
+            return label
+        first = first or label
+    return first
+
+
+def _role(header: Header) -> str | None:
+    if (kind := header.get("UTYPE")) in UNCERTAINTY_ROLES:
+        return UNCERTAINTY_ROLES[kind]
+    # Euclid and others put the chip's name first, as in "1-1.E.SCI".
+    role = _ROLES.get(_label(header).rpartition(".")[2])
+    if role is None and "MP_BAD" in header and header.get("ZBITPIX", header.get("BITPIX")) in (8, 16, 32, 64):
+        return "mask"
+    return role
+
+
+def _is_called(plane: Plane, hdu: str) -> bool:
+    name, _, version = (part.strip() for part in hdu.upper().partition(","))
+    if name.isdecimal():
+        return plane.index == int(name)
+    names = (_label(plane.header), str(plane.header.get("EXTNAME")).upper(), "" if plane.index else "PRIMARY")
+    return name in names and version in ("", str(plane.header.get("EXTVER", 1)))
+
+
+def _bands(plane: Plane) -> list[str]:
+    """Return the names of a plane's layers, or nothing if it does not name them all."""
+    shape = plane.pixels.shape
+    count = shape[-3] if len(shape) > 2 else 1
+    for header in (plane.header, plane.primary):
+        if count == 1 and "BAND" in header:
+            return [str(header["BAND"])]
+        if f"BAND{count - 1}" in header and f"BAND{count}" not in header:
+            return [str(header.get(f"BAND{index}")) for index in range(count)]
+        if "BANDS" in header:
+            text = str(header["BANDS"])
+            names = re.split(r"[, ]+", text) if re.search("[, ]", text) else list(text)
+            if len(names) == count:
+                return names
+    return []
+
+
+def _in_band(planes: list[Plane], band: str | None) -> list[Layer]:
+    """Return the layers that may be the band asked for."""
+    layers = []
+    for plane in planes:
+        *outer, count = plane.pixels.shape[:-2] or (1,)
+        if any(length > 1 for length in outer):
+            raise RowError(
+                f"{plane.name} has the shape {plane.pixels.shape}: more axes than a cube of bands."
+            )
+        chosen = list(range(min(count, 2)))
+        if band is not None:
+            if names := _bands(plane):
+                chosen = [index for index, name in enumerate(names) if name.lower() == band.lower()]
+            elif count > 1:
+                chosen = [int(band)] if band.isdecimal() and int(band) < count else []
+        cube = len(plane.pixels.shape) > 2
+        layers += [Layer(plane, (*(0 for _ in outer), index) if cube else ()) for index in chosen]
+    return layers

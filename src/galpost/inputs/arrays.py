@@ -1,0 +1,217 @@
+"""Images that are already in memory."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..core.cutout import Cutout, window_slices
+from ..core.errors import RequestError, RowError
+from ..core.options import InputOptions
+from ..images.frames import Frame, clean
+from ..images.layouts import UNCERTAINTY_ROLES, Layer, Layout
+from ..images.planes import Plane
+from ..tables.identifiers import ROW, STEM
+from .reader import FileReader
+from .settings import Row, Settings, overridden
+
+_PLANES = ("psf", "variance", "sigma", "invvar", "mask")
+_COLUMNS = ("object_id", "x", "y", "ra", "dec", "pixel_scale", "zeropoint", "psf_fwhm_arcsec")
+
+
+@dataclass(frozen=True, eq=False)
+class Images:
+    """Arrays to measure. They are read as files are, and never changed.
+
+    Each other argument is one value for all images, or a sequence with one for each. One image with
+    sequences of positions is a field with many targets.
+
+    Attributes:
+        image: One image ``(ny, nx)``, a stack ``(n, ny, nx)``, a list of images of any sizes, or a stack
+            of cubes ``(n, bands, ny, nx)``. An image may be a masked array, or an Astropy ``CCDData``,
+            which brings its own mask, uncertainty, PSF, WCS, unit and header.
+        psf: An image of the PSF, including the pixel response.
+        variance: The noise, as variance: a map, or one number.
+        sigma: The noise, as standard deviation.
+        invvar: The noise, as inverse variance.
+        mask: Not zero for bad pixels.
+        x: The target's column, counted from 0. By default it is at the centre.
+        y: The target's row.
+        ra: The target's right ascension in degrees, for a ``CCDData`` with a WCS.
+        dec: The target's declination.
+        object_id: The target's name. By default, its place in the sequence, counted from 0.
+        pixel_scale: Arcseconds a pixel.
+        zeropoint: Magnitude of a flux of 1.
+        psf_fwhm_arcsec: The observed seeing, where there is no `psf`.
+    """
+
+    image: Any
+    _: KW_ONLY
+    psf: Any = None
+    variance: Any = None
+    sigma: Any = None
+    invvar: Any = None
+    mask: Any = None
+    x: Any = None
+    y: Any = None
+    ra: Any = None
+    dec: Any = None
+    object_id: Any = None
+    pixel_scale: Any = None
+    zeropoint: Any = None
+    psf_fwhm_arcsec: Any = None
+
+
+class ArrayReader(FileReader):
+    """Reads `Images` by presenting each array as the plane of a file."""
+
+    def __init__(self, images: Images, options: InputOptions) -> None:
+        pictures = _split(images.image, "image", 3 if _rank(images.image) == 4 else 2)
+        if not pictures:
+            raise RequestError("There are no images. Give at least one.")
+        rank = _rank(pictures[0])
+        if rank == 3 and not options.get("bands"):
+            options = {**options, "bands": [str(index) for index in range(np.shape(pictures[0])[0])]}
+        super().__init__([""], options)
+        cards = {f"BAND{index}": band for index, band in enumerate(self.bands)} if rank == 3 else {}
+        self.arrays = {"file_name": [_layout(item, f"image {i}", cards) for i, item in enumerate(pictures)]}
+        for name in _PLANES:
+            if (value := getattr(images, name)) is None:
+                continue
+            if _rank(value) < 2 and name != "psf":
+                levels = np.broadcast_to(value, len(pictures)) if np.size(value) == 1 else value
+                _check_count(name, len(levels), len(pictures))
+                value = [np.broadcast_to(v, np.shape(p)) for v, p in zip(levels, pictures, strict=True)]
+            items = _split(value, name, min(rank, _rank(value)))
+            self.arrays[f"{name}_file"] = [
+                _layout(item, f"{name} {i}", cards) for i, item in enumerate(items)
+            ]
+        if sum(f"{name}_file" in self.arrays for name in ("variance", "sigma", "invvar")) > 1:
+            raise RequestError("Give only one of variance, sigma and invvar.")
+        given = {name: _values(v, name) for name in _COLUMNS if (v := getattr(images, name)) is not None}
+        for first, second in (("x", "y"), ("ra", "dec")):
+            if (first in given) != (second in given):
+                raise RequestError(f"Give both {first} and {second}, or neither.")
+        targets = [len(given[name]) for name in ("x", "ra") if name in given]
+        count = len(pictures) if len(pictures) > 1 else max(targets, default=1)
+        for name, values in (self.arrays | given).items():
+            _check_count(name.removesuffix("_file"), len(values), count)
+        self.columns = {"object_id": list(range(count))} | {
+            name: values * (count // len(values)) for name, values in given.items()
+        }
+
+    def settings(self, row: Row, band: str | None) -> Settings:
+        own = {name: items[row[ROW] % len(items)] for name, items in self.arrays.items()}
+        return overridden(overridden(super().settings(row, band), own), self.options)
+
+    def contents(self) -> list[Any]:
+        """Return everything that decides the cutouts."""
+        planes = [plane for items in self.arrays.values() for layout in items for plane in layout.roles]
+        return [list(self.arrays), *(part for plane in planes for part in (plane.pixels, plane.header))]
+
+
+class CutoutReader:
+    """Passes on cutouts that were made elsewhere."""
+
+    def __init__(self, cutouts: Sequence[Cutout]) -> None:
+        self.cutouts = list(cutouts)
+        self.columns = {"object_id": [cutout.object_id or str(i) for i, cutout in enumerate(self.cutouts)]}
+
+    def read(self, row: Row, window: int) -> Cutout:
+        whole = self.cutouts[row[ROW]]
+        height, width = whole.image.shape[-2:]
+        if not (-0.5 <= whole.x < width - 0.5 and -0.5 <= whole.y < height - 0.5):
+            raise RowError(f"x, y = {whole.x:g}, {whole.y:g} is outside the cutout.", "outside_image")
+        rows, columns = window_slices(whole.image.shape, whole.x, whole.y, window)
+        sigma = None if whole.sigma is None else whole.sigma[:, rows, columns]
+        image, mask, sigma = clean(whole.image[:, rows, columns], whole.mask[:, rows, columns] != 0, sigma)
+        return replace(
+            whole,
+            image=image,
+            mask=mask,
+            sigma=sigma,
+            x=whole.x - columns.start,
+            y=whole.y - rows.start,
+            origin=(whole.origin[0] + columns.start, whole.origin[1] + rows.start),
+            object_id=row["object_id"],
+            stem=row[STEM],
+        )
+
+    def frame(self, row: Row) -> Frame:
+        whole = self.cutouts[row[ROW]]
+        image, mask, sigma = (
+            Layer(Plane(pixels, f"cutout {row['object_id']}", whole.wcs_cards or {}), (0,))
+            for pixels in (whole.image, whole.mask, whole.sigma)
+        )
+        return Frame(image, None if whole.sigma is None else ("sigma", sigma), mask)
+
+    def contents(self) -> list[Any]:
+        """Return everything that decides the cutouts."""
+        return [
+            part
+            for c in self.cutouts
+            for part in (c.image, c.mask, c.sigma, *(c.psfs or ()), (c.x, c.y, c.pixel_scale, c.zeropoint))
+        ]
+
+
+def _rank(value: Any) -> int:
+    if isinstance(value, list | tuple):
+        return 1 + (_rank(value[0]) if value else 2)
+    return np.ndim(value.data if hasattr(value, "uncertainty") else value)
+
+
+def _split(value: Any, name: str, rank: int) -> list[Any]:
+    """Return the images of a stack or list, or the one image that is given."""
+    if rank < 2 or _rank(value) not in (rank, rank + 1):
+        raise RequestError(f"{name} has {_rank(value)} axes. Give an image, or a stack or list of images.")
+    return [value] if _rank(value) == rank else [value[index] for index in range(len(value))]
+
+
+def _check_count(name: str, found: int, count: int) -> None:
+    if found not in (1, count) or not found:
+        raise RequestError(f"{name} has {found} values for {count} targets. Give one, or one for each.")
+
+
+def _values(value: Any, name: str) -> list[Any]:
+    if hasattr(value, "to_value"):
+        angle_unit = "deg" if name in ("ra", "dec") else "arcsec"
+        value = value.to_value(angle_unit if value.unit.is_equivalent("deg") else None)
+    return np.atleast_1d(np.asarray(value, object)).tolist()
+
+
+def _layout(item: Any, name: str, cards: dict[str, Any]) -> Layout:
+    header, extras = dict(cards), {}
+    if getattr(item, "unit", None) is not None:
+        header["BUNIT"] = str(item.unit)
+    if hasattr(item, "uncertainty"):
+        meta = {str(key).upper(): value for key, value in item.meta.items()}
+        header = {key: value for key, value in meta.items() if isinstance(value, str | int | float)} | header
+        if item.wcs is not None:
+            header = {
+                key: value for key, value in header.items() if not key.startswith(("CD", "PC", "CROTA"))
+            }
+            header |= dict(item.wcs.to_header(relax=True))
+        extras = {"MASK": item.mask, "PSF": getattr(item, "psf", None)}
+        if item.uncertainty is not None:
+            role = UNCERTAINTY_ROLES.get(type(item.uncertainty).__name__)
+            if role is None:
+                raise RequestError(f"The uncertainty of {name} is of unknown kind. Use a StdDevUncertainty.")
+            extras[role.upper()] = np.broadcast_to(item.uncertainty.array, item.data.shape)
+        header |= {"EXTTYPE": "IMAGE"}
+        item = item.data
+    planes = [Plane(_pixels(item, name), name, header)]
+    planes += [
+        Plane(_pixels(pixels, name), f"{label.lower()} of {name}", {"EXTNAME": label})
+        for label, pixels in extras.items()
+        if np.ndim(pixels) >= 2
+    ]
+    return Layout(planes, name)
+
+
+def _pixels(item: Any, name: str) -> np.ndarray:
+    pixels = np.asarray(item)
+    if pixels.dtype.kind not in "biuf" or pixels.ndim < 2 or not pixels.size:
+        raise RequestError(f"{name} holds {pixels.dtype} values of shape {pixels.shape}. Give an image.")
+    hidden = getattr(item, "mask", None)
+    return np.ma.array(pixels, mask=hidden) if isinstance(hidden, np.ndarray) else pixels

@@ -1,0 +1,116 @@
+"""Cutouts as FITS files that the reader takes back as they were.
+
+The bytes are put together here, since a FITS library takes longer over a small file than simulating it does.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+import pyarrow as pa
+
+from ..core import psf_widths
+from ..core.cutout import Cutout
+from ..images.headers import BLOCK, CARD, shifted
+from ..tables.rows import described
+
+
+def cutout_fields(bands: Sequence[str] = ()) -> list[pa.Field]:
+    """Return the columns of the rows that `write_cutout` gives. Only two or more `bands` are named."""
+    suffixes = band_suffixes(bands)
+    return [
+        *(described(f"file_name{end}", pa.string(), description="The image") for end in suffixes),
+        described("x", pa.float64(), "pix", "The target's column, from 0"),
+        described("y", pa.float64(), "pix", "The target's row, from 0"),
+        described("pixel_scale", pa.float64(), "arcsec", "The side of a pixel"),
+        *(
+            described(f"psf_fwhm_arcsec{end}", pa.float64(), "arcsec", "The seeing, where only that is known")
+            for end in suffixes
+        ),
+    ]
+
+
+def write_cutout(
+    cutout: Cutout, folder: Path, bands: Sequence[str] = (), with_psfs: bool = True
+) -> dict[str, Any]:
+    """Write a file for each band, named after the `stem`, and return the row for a table in `folder`.
+
+    Args:
+        cutout: Its noise map, mask and PSF become further HDUs, where it has them.
+        folder: The files go in ``cutouts`` within it, or in ``cutouts_<band>`` for several bands.
+        bands: The names of the bands.
+        with_psfs: False leaves the PSFs out, for rows that share a `psf_file`.
+    """
+    row: dict[str, Any] = {"x": cutout.x, "y": cutout.y, "pixel_scale": cutout.pixel_scale}
+    cards = _calibration(cutout)
+    for band, end in zip(range(len(cutout.image)), band_suffixes(bands), strict=True):
+        planes, width = {"IMAGE": cutout.image[band]}, None
+        if cutout.sigma is not None:
+            planes["SIGMA"] = cutout.sigma[band]
+        if cutout.mask[band].any():
+            planes["MASK"] = cutout.mask[band]
+        if cutout.psfs and cutout.psf_from_fwhm:
+            width = psf_widths.fwhm(cutout.psfs[band]) * cutout.pixel_scale
+        elif cutout.psfs and with_psfs:
+            planes["PSF"] = cutout.psfs[band]
+        name = f"cutouts{quote(end, safe='')}/{cutout.stem}.fits"
+        write_planes(folder / name, planes, cards)
+        row |= {f"file_name{end}": name, f"psf_fwhm_arcsec{end}": width}
+    return row
+
+
+def write_planes(
+    path: Path, planes: Mapping[str, np.ndarray], cards: Mapping[str, Any] | None = None
+) -> None:
+    """Write 2-D arrays as named HDUs, with `cards` in the first."""
+    parts: list[bytes] = []
+    for name, plane in planes.items():
+        stored = plane.astype("u1" if plane.dtype == bool else ">f4")
+        bits = 8 if plane.dtype == bool else -32
+        layout = {"BITPIX": bits, "NAXIS": 2, "NAXIS1": plane.shape[1], "NAXIS2": plane.shape[0]}
+        if parts:
+            header = {"XTENSION": "IMAGE", **layout, "PCOUNT": 0, "GCOUNT": 1, "EXTNAME": name}
+        else:
+            header = {"SIMPLE": True, **layout, "EXTEND": True, "EXTNAME": name, **(cards or {})}
+        text = b"".join([*(_card(*entry) for entry in header.items() if entry[1] is not None), b"END"])
+        parts += [text, b" " * (-len(text) % BLOCK), stored.tobytes(), bytes(-stored.nbytes % BLOCK)]
+    write_small_file(path, b"".join(parts))
+
+
+def write_small_file(path: Path, contents: bytes) -> None:
+    """Write one of a run's many files, whole or not at all, without waiting for the disk."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    if not path.parent.is_dir():
+        path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        partial.write_bytes(contents)
+        partial.replace(path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+
+
+def band_suffixes(bands: Sequence[str]) -> list[str]:
+    """Return what follows the name of a column for each band."""
+    return [f"_{band.lower()}" for band in bands] if len(bands) > 1 else [""]
+
+
+def _calibration(cutout: Cutout) -> dict[str, Any]:
+    if cutout.wcs_cards is None:
+        return {"MAGZERO": cutout.zeropoint, "PIXSCALE": cutout.pixel_scale}
+    return {"MAGZERO": cutout.zeropoint, **shifted(cutout.wcs_cards, cutout.origin)}
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _card(keyword: str, value: Any) -> bytes:
+    if isinstance(value, str):
+        field = "'" + value.replace("'", "''").ljust(8) + "'"
+    elif isinstance(value, bool):
+        field = f"{'T' if value else 'F':>20}"
+    else:
+        field = f"{value if isinstance(value, int) else float(value)!r:>20}".upper()
+    return f"{keyword:<8}= {field}".ljust(CARD)[:CARD].encode("ascii", "replace")

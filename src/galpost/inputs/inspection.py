@@ -1,0 +1,173 @@
+"""What an input was understood to be, for checking before a long run."""
+
+import math
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple, Unpack
+
+import numpy as np
+
+from ..core.cutout import Cutout
+from ..core.errors import RowError
+from ..core.options import InputOptions, option_name
+from ..core.psf_widths import fwhm
+from ..field.noise import relative_scatter
+from ..images.frames import Frame
+from .reader import FileReader
+from .settings import Row, is_empty
+from .targets import Source, open_targets
+
+_WINDOW = 256
+_NOISE_LAG = 3  # beyond the correlation that resampling leaves
+_NOISE_SAMPLES = 20_000
+_NOISE_AGREEMENT = 1.5
+_NOISE_NAMES = {"variance": "variance", "sigma": "sigma", "invvar": "inverse variance", "weight": "weight"}
+
+
+class Finding(NamedTuple):
+    """One thing understood about a row.
+
+    Attributes:
+        value: The number itself, where there is one.
+        text: It in words.
+        origin: The file, card, column or option that it came from.
+    """
+
+    value: float | None
+    text: str
+    origin: str = ""
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """The result of `inspect`. Print it for a report.
+
+    Attributes:
+        count: The number of rows in the input.
+        columns: Its columns' names.
+        rows: The ID of each row looked at, and its findings by topic. An unreadable row has only ``error``.
+    """
+
+    count: int
+    columns: list[str]
+    rows: list[tuple[str, dict[str, Finding]]]
+
+    def __str__(self) -> str:
+        lines = [f"{self.count:,} row{'s' * (self.count != 1)}, with the columns {', '.join(self.columns)}"]
+        for object_id, findings in self.rows:
+            lines += ["", object_id]
+            width = max(map(len, findings))
+            for topic, (_, text, origin) in findings.items():
+                lines.append(f"  {topic:{width}}  {text}" + (f"  (from {origin})" if origin else ""))
+        if self.count > len(self.rows):
+            lines += ["", f"Only the first {len(self.rows)} are shown. --rows shows more."]
+        return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+
+
+def inspect(source: Source, *, rows: int = 3, **options: Unpack[InputOptions]) -> Inspection:
+    """Read the first rows of an input as `predict` would, and say where each value came from.
+
+    Args:
+        source: A table, a folder, FITS files or arrays.
+        rows: How many rows to look at.
+        options: How to read the input.
+    """
+    targets = open_targets(source, options)
+    reader, results = targets.reader, []
+    for row in islice(targets.rows(), rows):
+        try:
+            cutout = reader.read(row, _WINDOW)
+            if isinstance(reader, FileReader):
+                findings = _findings(reader, row, cutout)
+            else:
+                findings = _measured(cutout, 0)
+        except RowError as error:
+            findings = {"error": Finding(None, f"{error.flag}: {error}")}
+        results.append((row["object_id"], findings))
+    return Inspection(len(targets), targets.schema.names, results)
+
+
+def _findings(reader: FileReader, row: Row, cutout: Cutout) -> dict[str, Finding]:
+    findings: dict[str, Finding] = {}
+    for index, band in enumerate(reader.bands):
+        settings = reader.settings(row, band)
+        frame = reader.band_frame(settings, band)
+        origins = {
+            name: option_name(name) if name in reader.options else f"column {name}" for name in settings
+        }
+        found = {"image": Finding(None, f"{frame.shape[1]}x{frame.shape[0]} pixels", frame.image.name)}
+        if index == 0:
+            scale_origin = origins.get("pixel_scale") or f"header: {(frame.pixel_scale or (0, 'WCS'))[1]}"
+            found["position"] = _position(row, frame, cutout)
+            found["pixel scale"] = Finding(
+                cutout.pixel_scale, f"{cutout.pixel_scale:.5g} arcsec", scale_origin
+            )
+        if "zeropoint" in settings:
+            found["zero point"] = Finding(
+                settings["zeropoint"], f"{settings['zeropoint']:.3f}", origins["zeropoint"]
+            )
+        elif stated := frame.zeropoint(cutout.pixel_scale):
+            found["zero point"] = Finding(stated[0], f"{stated[0]:.3f}", f"header: {stated[1]}")
+        else:
+            found["zero point"] = Finding(None, "none, so mag will be empty; give --zeropoint")
+        found |= _measured(cutout, index)
+        psf_source = settings.get("psf_file", frame.psf)
+        sources = {
+            "mask": _mask_origin(frame),
+            "noise map": frame.noise and f"{frame.noise[1].name}, as {_NOISE_NAMES[frame.noise[0]]}",
+            "PSF": origins.get("psf_fwhm_arcsec") or getattr(psf_source, "name", psf_source),
+        }
+        found |= {topic: found[topic]._replace(origin=origin) for topic, origin in sources.items() if origin}
+        findings |= {f"{band} {topic}" if len(reader.bands) > 1 else topic: f for topic, f in found.items()}
+    return findings
+
+
+def _position(row: Row, frame: Frame, cutout: Cutout) -> Finding:
+    if frame.wcs is not None and not is_empty(row.get("ra")):
+        origin = "columns ra and dec"
+    else:
+        origin = "the image's centre" if is_empty(row.get("x")) else "columns x and y"
+    return Finding(
+        None, f"x, y = {cutout.x + cutout.origin[0]:.2f}, {cutout.y + cutout.origin[1]:.2f}", origin
+    )
+
+
+def _mask_origin(frame: Frame) -> str:
+    if frame.mask is None:
+        return "invalid values only: there is no mask"
+    if frame.bad_bits is None:
+        return f"{frame.mask.name}, any value but 0"
+    bits = [str(bit) for bit in range(64) if frame.bad_bits >> bit & 1]
+    return f"{frame.mask.name}, bits {', '.join(bits) or 'none'}"
+
+
+def _measured(cutout: Cutout, band: int) -> dict[str, Finding]:
+    """Return what the pixels around the target show."""
+    image, mask = cutout.image[band], cutout.mask[band]
+    findings = {
+        "mask": Finding(float(mask.mean()), f"{mask.mean():.1%} of the pixels near the target are bad")
+    }
+    sigma = np.ones_like(image) if cutout.sigma is None else cutout.sigma[band]
+    scatter = relative_scatter(image, sigma, mask, _NOISE_LAG, _NOISE_SAMPLES)
+    if cutout.sigma is None:
+        findings["noise map"] = Finding(None, "none, so the noise is measured from the sky")
+        verdict = f"{scatter:.4g}"
+    else:
+        typical = float(np.ma.median(np.ma.array(sigma, mask=mask)))
+        findings["noise map"] = Finding(typical, f"median sigma {typical:.4g}")
+        verdict = f"{scatter:.3g} times the noise map"
+        if not 1 / _NOISE_AGREEMENT < scatter < _NOISE_AGREEMENT:
+            verdict += ": they disagree, so check whether the map is variance, sigma or weight"
+    known = math.isfinite(scatter)
+    findings["sky scatter"] = (
+        Finding(scatter, verdict) if known else Finding(None, "too few pixels to measure")
+    )
+    if cutout.psfs is None:
+        findings["PSF"] = Finding(
+            None, "none, so rows are flagged no_psf; give --psf-file or --psf-fwhm-arcsec"
+        )
+    else:
+        width = fwhm(cutout.psfs[band])
+        text = f"FWHM {width * cutout.pixel_scale:.3g} arcsec, {width:.3g} pixels"
+        findings["PSF"] = Finding(width * cutout.pixel_scale, text + ", Moffat" * cutout.psf_from_fwhm)
+    return findings

@@ -1,0 +1,300 @@
+"""The rows to measure, and the reader that turns each into a cutout."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..core.cutout import Cutout
+from ..core.errors import RequestError, RowError
+from ..core.options import FILES, InputOptions, OptionNeededError, PathName, option_name
+from ..images.frames import Frame
+from ..images.planes import open_planes
+from ..tables.identifiers import ROW, STEM, base_names, hashes, numbered, repeated, stems
+from ..tables.reading import TableStream, column_listing, read_table
+from .arrays import ArrayReader, CutoutReader, Images
+from .folders import IMAGE_EXTENSION, folder_files, paired_columns
+from .reader import FileReader, split_hdu
+from .settings import Row, checked_options
+
+# Any: a table of Arrow, pandas or Astropy, or a CCDData, whose libraries are not imported for their types.
+Source: TypeAlias = PathName | Images | Cutout | np.ndarray | Iterable[PathName] | Iterable[Cutout] | Any
+
+_TRIAL_ROWS = 25
+_TRIAL_WINDOW = 16
+_POSITION_LIKE = re.compile(
+    r"(?i)_?(ra|alpha)(_?(j2000|icrs|deg))?|.+_ra|ra_.+|x(win)?_image|x_?(cen|pos|pix).*"
+)
+
+
+class Reader(Protocol):
+    """Picklable, so that workers read their own files."""
+
+    def read(self, row: Row, window: int) -> Cutout:
+        """Return at most `window` pixels a side around a row's target. Raises `RowError` for a bad row."""
+
+    def frame(self, row: Row) -> Frame:
+        """Return the whole of a row's image in the reference band, to be read by section."""
+
+
+class Targets:
+    """An opened input. Beyond a block of rows, it keeps two bytes for each in memory.
+
+    Attributes:
+        schema: The columns to carry to the output, a text ``object_id`` first.
+        reader: Turns a row of `batches` into a cutout.
+    """
+
+    def __init__(
+        self,
+        table: TableStream,
+        reader: Reader,
+        file_column: str | None,
+        contents: Callable[[], Iterable[Any]],
+    ) -> None:
+        self.reader = reader
+        self._table, self._file_column, self._contents = table, file_column, contents
+        self._has_ids = "object_id" in table.schema.names
+        carried = [field for field in table.schema if field.name not in ("object_id", ROW, STEM)]
+        self.schema = pa.schema([pa.field("object_id", pa.string()), *carried])
+        keys, complete = self._id_hashes() if self._has_ids else (np.empty(0), False)
+        if not complete:
+            keys, _ = self._id_hashes(defaults=True)
+        self._repeated_ids = repeated(keys)
+
+    def __len__(self) -> int:
+        return len(self._repeated_ids)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the rows, the options and any arrays. The pixels of files are not part of it."""
+        digest = hashlib.sha256()
+        for part in self._contents():
+            if isinstance(part, Path):
+                with part.open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+            elif isinstance(part, pa.Table):
+                for batch in part.to_batches(4096):
+                    digest.update(repr(batch.to_pydict()).encode())
+            elif isinstance(part, np.ndarray):
+                digest.update(f"{part.shape}{part.dtype}".encode() + part.tobytes())
+            else:
+                digest.update(repr(part).encode())
+        return digest.hexdigest()
+
+    def batches(self, size: int) -> Iterator[pa.RecordBatch]:
+        """Yield the rows in order, `size` at a time and then the rest.
+
+        After the columns of `schema` come private ones, which the reader needs and the output does not.
+        """
+        schema = self.schema.append(pa.field(ROW, pa.int64())).append(pa.field(STEM, pa.string()))
+        start, waiting = 0, pa.Table.from_batches([], schema)
+        for block in self._table.batches():
+            stop = start + len(block)
+            ids = self._ids(block, start)
+            private = pa.array(np.arange(start, stop)), stems(ids, self._repeated_ids[start:stop], start)
+            columns = [ids, *(block[name] for name in self.schema.names[1:]), *private]
+            waiting = pa.concat_tables([waiting, pa.table(columns, schema=schema)])
+            while len(waiting) >= size:
+                yield from waiting.slice(0, size).combine_chunks().to_batches()
+                waiting = waiting.slice(size)
+            start = stop
+        if len(waiting):
+            yield from waiting.combine_chunks().to_batches()
+
+    def rows(self) -> Iterator[Row]:
+        """Yield the rows one by one, as the reader takes them."""
+        for batch in self.batches(_TRIAL_ROWS):
+            yield from batch.to_pylist()
+
+    @cached_property
+    def repeated_files(self) -> np.ndarray:
+        """Whether each row's file has the name of another row's."""
+        blocks = self._table.batches([self._file_column or "object_id"])
+        return repeated(np.concatenate([hashes(self._file_names(block)) for block in blocks]))
+
+    def _file_names(self, block: pa.RecordBatch) -> pa.Array:
+        if self._file_column is None:
+            return pa.repeat("row", len(block))
+        return base_names(block[self._file_column].fill_null("row"))
+
+    def _id_hashes(self, defaults: bool = False) -> tuple[np.ndarray, bool]:
+        """Return a hash of each ID, and whether that worked: without `defaults`, no ID may be blank."""
+        names = ["object_id"] if self._has_ids else []
+        if defaults and self._file_column:
+            names.append(self._file_column)
+        parts, start = [], 0
+        for block in self._table.batches(names):
+            if not defaults and _blank(block["object_id"]).true_count:
+                return np.empty(0), False
+            parts.append(hashes(self._ids(block, start)))
+            start += len(block)
+        return np.concatenate(parts), True
+
+    def _ids(self, block: pa.RecordBatch, start: int) -> pa.Array:
+        if self._has_ids and not _blank(block["object_id"]).true_count:
+            return block["object_id"]
+        names = self._file_names(block)
+        defaults = pc.if_else(
+            self.repeated_files[start : start + len(block)], numbered(names, "_", start), names
+        )
+        return (
+            pc.if_else(_blank(block["object_id"]), defaults, block["object_id"])
+            if self._has_ids
+            else defaults
+        )
+
+
+def _blank(texts: pa.Array) -> pa.Array:
+    return pc.or_kleene(texts.is_null(), pc.invert(pc.binary_length(texts).cast(pa.bool_())))
+
+
+def open_targets(source: Source, options: InputOptions) -> Targets:
+    """Open an input, and try its first rows. Raises `RequestError` for a bad request."""
+    given = checked_options(options)
+    for name in given.keys() & FILES:
+        try:
+            open_planes(split_hdu(given[name])[0])
+        except RowError as error:
+            raise RequestError(f"{option_name(name)}: {error}") from error
+    targets = _open(source, options, given)
+    _try_first_rows(targets, given)
+    return targets
+
+
+def _open(source: Source, options: InputOptions, given: dict[str, Any]) -> Targets:
+    settings = sorted(given.items())
+    if isinstance(source, str | os.PathLike | Cutout):
+        source = [source]
+    elif isinstance(source, Iterator) and not hasattr(source, "schema"):
+        source = list(source)
+    items = list(source) if isinstance(source, list | tuple) else []
+    if isinstance(source, list | tuple) and not items:
+        raise RequestError("The input is empty. Give a table, a folder or images.")
+    is_image = (isinstance(source, np.ndarray) and source.dtype.names is None) or hasattr(
+        source, "uncertainty"
+    )
+    memory: ArrayReader | CutoutReader
+    if items and all(isinstance(item, str | os.PathLike) for item in items):
+        table, folders = _from_paths([os.path.expanduser(item) for item in items], given)  # noqa: PTH111
+    elif items or is_image or isinstance(source, Images):
+        if items and all(isinstance(item, Cutout) for item in items):
+            if given:
+                raise RequestError(f"A Cutout is complete, so {', '.join(given)} cannot be given with it.")
+            memory = CutoutReader(items)
+        else:
+            memory = ArrayReader(source if isinstance(source, Images) else Images(source), options)
+        return Targets(
+            TableStream(memory.columns), memory, None, lambda: [settings, memory.columns, *memory.contents()]
+        )
+    else:
+        table, folders = source, [Path.cwd()]
+    stream = TableStream(table, given.get("columns"))
+    reader = FileReader([str(folder) for folder in folders], options)
+    targets = Targets(
+        stream,
+        reader,
+        _file_column(stream, reader),
+        lambda: [settings, table if isinstance(table, Path) else read_table(table)],
+    )
+    _check_positions(targets, stream, given)
+    return targets
+
+
+def _from_paths(names: list[str], given: dict[str, Any]) -> tuple[Any, list[Path]]:
+    """Return the table that some paths stand for, and the folders that its file names are relative to."""
+    shared = {os.path.abspath(split_hdu(given[name])[0]) for name in given.keys() & FILES}  # noqa: PTH100
+    path = Path(names[0])
+    if len(names) > 1:
+        for name in names:
+            if not IMAGE_EXTENSION.search(split_hdu(name)[0]):
+                raise RequestError(
+                    f"{name} is not a FITS or .npy image. Give one table or folder, or only images."
+                )
+        return paired_columns(names, Path.cwd(), shared), [Path.cwd()]
+    if not os.path.exists(path) and not os.path.exists(split_hdu(names[0])[0]):  # noqa: PTH110
+        raise RequestError(f"{path} does not exist. Give a table, a folder or images.")
+    if path.is_dir():
+        if not (path / "info.csv").is_file():
+            return paired_columns(folder_files(path), path, shared), [path.absolute()]
+        path = path / "info.csv"
+    elif _is_image(names[0]):
+        return {"file_name": names}, [Path.cwd()]
+    folder = path.absolute().parent
+    cutouts = [folder / "cutouts", *([folder.parent / "cutouts"] if folder.name == "splits" else [])]
+    return path, [folder, *filter(Path.is_dir, cutouts)]
+
+
+def _is_image(name: str) -> bool:
+    """Tell an image from a table, which FITS files can both be."""
+    path, hdu = split_hdu(name)
+    if not IMAGE_EXTENSION.search(path):
+        return False
+    try:
+        return hdu is not None or bool(open_planes(path))
+    except RowError as error:
+        raise RequestError(str(error)) from error
+
+
+def _file_column(table: TableStream, reader: FileReader) -> str:
+    """Return the column that names the reference band's files, and check that every band has one."""
+    names, found = table.schema.names, []
+    for band in reader.bands:
+        choices = [f"file_name_{band.lower()}", "file_name"] if band else ["file_name"]
+        found += [name for name in choices if name in names][:1]
+        if not set(choices) & set(names):
+            has_bands = any(name.startswith("file_name_") for name in names)
+            remedy = (
+                "Choose among its bands with --band" if has_bands else "Name it with --column file_name=NAME"
+            )
+            raise RequestError(
+                f"{table.name} has no {choices[0]} column for the images: "
+                f"it has {column_listing(names)}. {remedy}."
+            )
+    return found[0]
+
+
+def _check_positions(targets: Targets, table: TableStream, given: dict[str, Any]) -> None:
+    """Refuse a table whose positions would be passed over, so that the wrong galaxy is measured."""
+    names, mapped = set(table.schema.names), given.get("columns", {})
+    if {"ra", "dec"} <= names or {"x", "y"} <= names:
+        return
+    # A y with no x is usually a magnitude.
+    for present, absent in (("ra", "dec"), ("dec", "ra"), ("x", "y")):
+        if present in names:
+            raise RequestError(
+                f"{table.name} has a column {present}, but none called {absent}. "
+                f"Name it with --column {absent}=NAME, or leave {present} unused with --column {present}=."
+            )
+    unused = [name for name in table.schema.names if _POSITION_LIKE.fullmatch(name)]
+    if unused and not {"ra", "x"} & mapped.keys() and targets.repeated_files.any():
+        raise RequestError(
+            f"Rows of {table.name} share an image, but it has no ra and dec, or x and y. Name them, as in "
+            f"--column {'x' if unused[0][0] in 'xX' else 'ra'}={unused[0]}, "
+            "or measure the centres with --column ra=."
+        )
+
+
+def _try_first_rows(targets: Targets, given: dict[str, Any]) -> None:
+    """Refuse the request if the first rows lack an option, or fail on a file that all rows are given."""
+    shared = [split_hdu(given[name])[0] for name in given.keys() & FILES]
+    faults = []
+    for row in islice(targets.rows(), _TRIAL_ROWS):
+        try:
+            targets.reader.read(row, _TRIAL_WINDOW)
+            return
+        except RowError as error:
+            if isinstance(error, OptionNeededError) or any(name in str(error) for name in shared):
+                faults.append(error)
+            elif error.flag == "no_data":
+                return
+    if faults:
+        raise RequestError(str(faults[0])) from faults[0]

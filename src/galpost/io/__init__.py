@@ -1,1 +1,0 @@
-"""Reading tables, images and PSFs, and writing catalogues."""

@@ -1,0 +1,180 @@
+"""The preprocessing of the multi-scale network, which is the same in training and in prediction.
+
+Lengths are in pixels and light is in units of the measured noise, so one model serves any survey. Each
+galaxy is also turned to a standard orientation, so flips and quarter turns do not change its result.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core import psf_widths
+from ..core.cutout import Cutout, window_slices
+from ..core.errors import RowError
+from ..core.jit import kernel
+from ..field.noise import relative_scatter
+from . import moments, pyramid
+
+VIEW_UNIT = 100.0  # views hold percentages of the rough flux
+LARGEST_VIEW_VALUE = 6e4  # fits half precision
+_ASSUMED_FWHM = 4.0  # pixels; only sets the smoothing for centring where there is no PSF
+_NOISE_SAMPLES = 1200
+
+# Each band's features open with these.
+LOG_FLUX, LOG_SIZE = 0, 1
+_SCALARS = 13
+FEATURES_PER_BAND = _SCALARS + moments.GALAXY_FEATURES + moments.PSF_FEATURES
+
+
+class Readings(NamedTuple):
+    """What was measured on the reference band before any network saw it.
+
+    Attributes:
+        x: The column of the source's peak in the cutout.
+        y: Its row.
+        size: A Gaussian width in pixels that roughly matches the source's core.
+        flux: The light within about that width, in the image's units.
+        noise: The sky's scatter in one pixel.
+        noise_ratio: That over the noise map's value; NaN without a map.
+        noise_correlation: One less the ratio of the scatter between adjacent and between alternate pixels.
+        psf_fwhm_pixels: NaN without a PSF.
+        signal_to_noise: In the best-matched Gaussian aperture.
+    """
+
+    x: float
+    y: float
+    size: float
+    flux: float
+    noise: float
+    noise_ratio: float
+    noise_correlation: float
+    psf_fwhm_pixels: float
+    signal_to_noise: float
+
+
+class Inputs(NamedTuple):
+    """One galaxy as a network takes it, and the units of the network's lengths and fluxes."""
+
+    planes: np.ndarray
+    features: np.ndarray
+    length_unit: float
+    flux_unit: float
+    readings: Readings
+
+
+class _Band(NamedTuple):
+    image: np.ndarray
+    mask: np.ndarray
+    sigma: np.ndarray
+    sky: float
+    noise: float
+    level: float
+    correlations: tuple[float, float]
+
+
+def prepare(cutout: Cutout) -> Inputs:
+    """Return the views, shape ``(bands, LEVELS, 2, SIDE, SIDE)``, and the features of a cutout."""
+    rows, columns = window_slices(cutout.image.shape, cutout.x, cutout.y, pyramid.WINDOW)
+    bands = [_measure_band(cutout, band, rows, columns) for band in range(len(cutout.image))]
+    kernels = [_describe_psf(psf.tobytes(), psf.shape) for psf in cutout.psfs or ()]
+    kernels = kernels or [(math.nan, np.zeros((moments.PSF_SCALES, moments.ORDERS, moments.ORDERS)))] * len(
+        bands
+    )
+
+    first, fwhm = bands[0], kernels[0][0]
+    stated_x, stated_y = float(cutout.x - columns.start), float(cutout.y - rows.start)
+    smoothing = min(fwhm, 16.0) if cutout.psfs else _ASSUMED_FWHM
+    x, y = pyramid.find_centre(first.image, first.mask, first.sky, first.noise, stated_x, stated_y, smoothing)
+    corner_x, corner_y = math.ceil(x), math.ceil(y)
+    offset = (x - corner_x + 0.5, y - corner_y + 0.5)
+    views = [pyramid.build_views(*band[:6], corner_x, corner_y) for band in bands]
+    measured = [moments.galaxy_moments(view, *offset) for view in views]
+    size, flux, signal_to_noise, along_x, diagonal = moments.characterise(measured[0])
+
+    swap = along_x < 0
+    # A step of a pixel or two to the peak is routine. A longer one may have ended on a neighbour.
+    excess = max(1 - 2 / max(math.hypot(stated_x - x, stated_y - y), 1e-9), 0)
+    vectors = [offset, (excess * (stated_x - x), excess * (stated_y - y))]
+    vectors = [vector[::-1] if swap else vector for vector in vectors]
+    sign_x = -1 if vectors[0][0] < 0 else 1
+    turn = (swap, sign_x, -sign_x if diagonal < 0 else sign_x)
+    geometry = [part * sign for vector in vectors for part, sign in zip(vector, turn[1:], strict=True)]
+
+    planes = np.empty((len(bands), *views[0].shape), np.float32)
+    features = np.empty((len(bands), FEATURES_PER_BAND), np.float32)
+    for index, (band, (width, psf_moments)) in enumerate(zip(bands, kernels, strict=True)):
+        band_flux = flux * first.noise / band.noise
+        _turn_views(views[index], VIEW_UNIT / band_flux, turn, planes[index])
+        moments.write_features(features[index, _SCALARS:], measured[index], psf_moments, band_flux, turn)
+        features[index, :_SCALARS] = (
+            *(math.log(band_flux), math.log(size), math.log(width) if cutout.psfs else 0.0),
+            *(cutout.psfs is None, cutout.psf_from_fwhm, cutout.sigma is None),
+            *(*band.correlations, math.asinh(signal_to_noise), *geometry),
+        )
+    if not np.isfinite(features).all():
+        raise RowError("The pixel values span too wide a range to measure. Mask the corrupt ones.", "failed")
+    readings = Readings(
+        x=x + columns.start,
+        y=y + rows.start,
+        size=size,
+        flux=flux * first.noise,
+        noise=first.noise,
+        noise_ratio=math.nan if cutout.sigma is None else first.noise / first.level,
+        noise_correlation=first.correlations[0],
+        psf_fwhm_pixels=fwhm,
+        signal_to_noise=signal_to_noise,
+    )
+    return Inputs(planes, features.ravel(), size * cutout.pixel_scale, readings.flux, readings)
+
+
+def _measure_band(cutout: Cutout, band: int, rows: slice, columns: slice) -> _Band:
+    """Measure the sky and the noise. The noise map gives only the pattern, since its scale is often wrong."""
+    image, mask = (_window(plane[band], rows, columns) for plane in (cutout.image, cutout.mask))
+    sigma = _ones(image.shape) if cutout.sigma is None else _window(cutout.sigma[band], rows, columns)
+    sky = pyramid.typical_value(image, mask)
+    if math.isnan(sky):
+        raise RowError("Every pixel around the target is masked or missing.", "no_data")
+    level = 1.0 if cutout.sigma is None else pyramid.typical_value(sigma, mask)
+    scatter = relative_scatter(image, sigma, mask, 2, 2 * _NOISE_SAMPLES)
+    if not scatter > 0:
+        raise RowError("Too few usable, varying pixels surround the target to measure the noise.", "no_data")
+    ratios = (relative_scatter(image, sigma, mask, lag, _NOISE_SAMPLES // 2) / scatter for lag in (1, 4))
+    adjacent, distant = (max(1 - ratio, -2.0) if ratio > 0 else 0.0 for ratio in ratios)
+    return _Band(image, mask, sigma, sky, scatter * level, level, (adjacent, distant))
+
+
+def _window(plane: np.ndarray, rows: slice, columns: slice) -> np.ndarray:
+    # Numba compiles again for arrays that are strided or read-only.
+    part = plane[rows, columns]
+    return part if part.flags.carray else part.copy()
+
+
+@lru_cache(maxsize=16)
+def _ones(shape: tuple[int, ...]) -> np.ndarray:
+    return np.ones(shape, np.float32)
+
+
+@lru_cache(maxsize=64)
+def _describe_psf(pixels: bytes, shape: tuple[int, int]) -> tuple[float, np.ndarray]:
+    """Return a PSF's width, and its moments about its own peak."""
+    psf = np.frombuffer(pixels, np.float32).reshape(shape).copy()
+    fwhm, (row, column) = psf_widths.fwhm(psf), divmod(int(psf.argmax()), shape[1])
+    x, y = pyramid.find_centre(psf, np.zeros(shape, bool), 0.0, 0.0, float(column), float(row), fwhm)
+    return fwhm, moments.psf_moments(psf, x, y)
+
+
+@kernel
+def _turn_views(views: np.ndarray, factor: float, turn: tuple[bool, int, int], turned: np.ndarray) -> None:
+    swap, sign_x, sign_y = turn
+    for row in range(pyramid.SIDE):
+        for column in range(pyramid.SIDE):
+            v = row if sign_y > 0 else pyramid.SIDE - 1 - row
+            u = column if sign_x > 0 else pyramid.SIDE - 1 - column
+            if swap:
+                u, v = v, u
+            for depth in range(pyramid.LEVELS):
+                light = factor * views[depth, 0, v, u]
+                turned[depth, 0, row, column] = min(max(light, -LARGEST_VIEW_VALUE), LARGEST_VIEW_VALUE)
+                turned[depth, 1, row, column] = views[depth, 1, v, u]

@@ -1,0 +1,1 @@
+"""From parameters and a PSF to pixels, with derivatives."""

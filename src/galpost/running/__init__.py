@@ -1,0 +1,1 @@
+"""Partitions, workers and resuming, for any job."""

@@ -1,0 +1,179 @@
+"""What the runner asks of a job, and how one partition of rows goes through it."""
+
+import errno
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from ..core.cutout import Cutout
+from ..core.errors import RequestError, RowError
+from ..inputs.settings import Row
+from ..inputs.targets import Reader
+from ..tables.reading import CARRIED_PREFIX
+from ..tables.rows import described, is_list, note
+
+FLAGS = described("flags", pa.string(), description="Warnings, joined by commas; empty for a clean row")
+ERROR = described("error", pa.string(), description="Why the row was not measured; empty if it was")
+
+# These say nothing about a row, which would be measured once there is room.
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+
+class Job(Protocol):
+    """Picklable work on cutouts, which gives one row for each."""
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The result's columns, `FLAGS` among them. Its provenance holds every setting that changes them."""
+
+    @property
+    def window(self) -> int:
+        """The side of the largest square of pixels that it needs."""
+
+    @property
+    def batch_size(self) -> int:
+        """The most cutouts to give it at once."""
+
+    def __call__(self, cutouts: Sequence[Cutout], rows: Sequence[Row]) -> pa.RecordBatch:
+        """Process a batch, given with its input rows. Raises `RowError` if it holds a hopeless cutout."""
+
+
+class BoundJob(Protocol):
+    """All that a worker needs to turn input rows into output rows."""
+
+    @property
+    def batch_size(self) -> int: ...
+
+    def __call__(self, inputs: pa.RecordBatch) -> pa.RecordBatch: ...
+
+    def failed(self, inputs: pa.RecordBatch, error: RowError) -> pa.RecordBatch:
+        """Return the output for rows that could not be processed."""
+
+
+def list_field(name: str, length: int, unit: str, description: str) -> pa.Field:
+    """Declare a column that holds `length` numbers in each row."""
+    field = described(name, pa.list_(pa.float32()), unit, description)
+    return field.with_metadata({**field.metadata, "length": str(length)})
+
+
+def list_column(values: np.ndarray) -> pa.Array:
+    """Return a 2-D array as a column of lists."""
+    offsets = np.arange(len(values) + 1, dtype=np.int32) * values.shape[1]
+    return pa.ListArray.from_arrays(offsets, values.astype(np.float32).ravel())
+
+
+def list_values(column: pa.Array) -> np.ndarray:
+    """Undo `list_column`."""
+    values = column.flatten().to_numpy(zero_copy_only=False)
+    return np.asarray(values.reshape(len(column), len(values) // max(len(column), 1)))
+
+
+@dataclass(frozen=True)
+class Task:
+    """A `Job` bound to an input, which flags the rows that fail."""
+
+    job: Job
+    reader: Reader
+    input_schema: pa.Schema
+
+    @property
+    def batch_size(self) -> int:
+        return self.job.batch_size
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """The input's columns, renamed where they clash, then the job's, with `ERROR` after `FLAGS`."""
+        carried = carried_fields(self.input_schema, self._results.names)
+        return pa.schema([*carried, *self._results], self.job.schema.metadata)
+
+    @cached_property
+    def _results(self) -> pa.Schema:
+        schema = self.job.schema
+        return schema.insert(schema.get_field_index(FLAGS.name) + 1, ERROR).remove_metadata()
+
+    def __call__(self, inputs: pa.RecordBatch) -> pa.RecordBatch:
+        rows, size = inputs.to_pylist(), self.job.batch_size
+        results = [self._batch(rows[start : start + size]) for start in range(0, len(rows), size)]
+        return self._joined(inputs, pa.concat_batches(results))
+
+    def failed(self, inputs: pa.RecordBatch, error: RowError) -> pa.RecordBatch:
+        return self._joined(inputs, self._failures([error] * len(inputs)))
+
+    def _joined(self, inputs: pa.RecordBatch, results: pa.RecordBatch) -> pa.RecordBatch:
+        return pa.record_batch(
+            [*inputs.select(self.input_schema.names).columns, *results.columns], self.schema
+        )
+
+    def _batch(self, rows: list[Row]) -> pa.RecordBatch:
+        cutouts, errors = {}, {}
+        for index, row in enumerate(rows):
+            try:
+                cutouts[index] = self.reader.read(row, self.job.window)
+            except Exception as error:
+                errors[index] = row_error(error, "unreadable")
+        order, pieces = [], []
+        attempts = [list(cutouts)] if cutouts else []
+        while attempts:
+            chosen = attempts.pop()
+            try:
+                result = self.job([cutouts[index] for index in chosen], [rows[index] for index in chosen])
+            except Exception as error:
+                fault = row_error(error, "failed")
+                if len(chosen) == 1:
+                    errors[chosen[0]] = fault
+                else:
+                    attempts += [[index] for index in reversed(chosen)]
+            else:
+                position = self._results.get_field_index(ERROR.name)
+                pieces.append(result.add_column(position, ERROR, pa.repeat("", len(result))))
+                order += chosen
+        if errors:
+            pieces.append(self._failures(list(errors.values())))
+        if len(pieces) == 1 and not errors:
+            return pieces[0]
+        return pa.concat_batches(pieces).take(np.argsort([*order, *errors]))
+
+    def _failures(self, errors: list[RowError]) -> pa.RecordBatch:
+        known = {FLAGS.name: [error.flag for error in errors], ERROR.name: [str(error) for error in errors]}
+        columns = [known.get(field.name) or blank_column(field, len(errors)) for field in self._results]
+        return pa.record_batch(columns, self._results)
+
+
+def carried_fields(inputs: pa.Schema, reserved: Sequence[str]) -> list[pa.Field]:
+    """Return the input's fields, with a prefix on any name that is taken. Like FITS, this ignores case."""
+    used = {name.lower() for name in reserved}
+    original = {name.lower() for name in inputs.names}
+    fields = []
+    for field in inputs:
+        name = field.name
+        while name.lower() in used or (name != field.name and name.lower() in original):
+            name = CARRIED_PREFIX + name
+        used.add(name.lower())
+        fields.append(field.with_name(name))
+    return fields
+
+
+def blank_column(field: pa.Field, count: int) -> pa.Array:
+    """Return the values of rows that have none: NaN where the type allows it."""
+    if pa.types.is_floating(field.type):
+        return pa.array(np.full(count, np.nan), field.type)
+    if pa.types.is_string(field.type):
+        return pa.repeat("", count)
+    if is_list(field.type) and (length := note(field, "length")):
+        return list_column(np.full((count, int(length)), np.nan))
+    return pa.nulls(count, field.type)
+
+
+def row_error(error: Exception, flag: str) -> RowError:
+    """Return what to report for a row, or raise an error that concerns the whole run."""
+    if isinstance(error, RequestError) or (isinstance(error, OSError) and error.errno in _DISK_FULL):
+        raise error
+    if isinstance(error, RowError):
+        message, flag = str(error), error.flag
+    else:
+        message = f"{type(error).__name__}: {error}"
+    return RowError(" ".join(message.encode(errors="replace").decode().split()) or flag, flag)

@@ -1,0 +1,72 @@
+"""Dividing an input into partitions, so that the rows of one image are processed together."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from ..tables.identifiers import hashes
+from ..tables.rows import Rows, as_text
+
+_IMAGE = "file_name"
+_PARTITIONS = 256  # enough to balance a cluster, and to lose little when a run is stopped
+_MAX_ROWS = 2048
+_MAX_BATCHES = 64
+
+
+@dataclass(frozen=True)
+class Plan:
+    """It depends on the input and the job alone, so any number of workers see the very same batches.
+
+    Attributes:
+        order: The input's row numbers, grouped by image; None if they already are.
+        sizes: The number of rows in each partition of that order.
+    """
+
+    order: np.ndarray | None
+    sizes: list[int]
+
+
+def make_plan(inputs: Rows, batch_size: int) -> Plan:
+    order, ends = _group_by_image(inputs)
+    batches = min(len(inputs) // (_PARTITIONS * batch_size), _MAX_ROWS // batch_size, _MAX_BATCHES)
+    size = max(batches, 1) * batch_size
+    sizes, start = [], 0
+    while start < len(inputs):
+        end = min(start + size, len(inputs))
+        # Finish the image if that takes little, to spare another worker from opening it.
+        image_end = int(ends[np.searchsorted(ends, end)])
+        end = image_end if image_end - end < size else end
+        sizes.append(end - start)
+        start = end
+    return Plan(order, sizes)
+
+
+def cut(batches: Iterable[pa.RecordBatch], sizes: Iterable[int]) -> Iterator[pa.RecordBatch]:
+    """Yield the same rows in batches of the given sizes, each with memory of its own."""
+    stream, held = iter(batches), None
+    for size in sizes:
+        pieces = []
+        while size:
+            held = held or next(stream)
+            pieces.append(held.slice(0, size))
+            held = held.slice(len(pieces[-1]))
+            size -= len(pieces[-1])
+        yield pa.concat_batches(pieces)
+
+
+def _group_by_image(inputs: Rows) -> tuple[np.ndarray | None, np.ndarray]:
+    """Return the rows in the order of their image's first appearance, and where each image ends in it."""
+    count = len(inputs)
+    names = [name for name in inputs.schema.names if name.startswith(_IMAGE)]
+    if not names:
+        return None, np.arange(1, count + 1)
+    # Hashes stand for the names, of which there may be millions.
+    keys = np.concatenate([hashes(as_text(batch[0])) for batch in inputs.batches([min(names, key=len)])])
+    ends = np.append(np.flatnonzero(keys[1:] != keys[:-1]) + 1, count)
+    stretches = np.sort(keys[ends - 1])
+    if (stretches[1:] != stretches[:-1]).all():
+        return None, ends
+    _, first_rows, images, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    return np.argsort(first_rows[images], kind="stable"), np.cumsum(sizes[np.argsort(first_rows)])

@@ -1,0 +1,89 @@
+"""What every architecture provides."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ..core.cutout import Cutout
+from ..network.preparation import Inputs
+from .likelihood import Mixture
+
+SCORES = ("neighbour_share", "blended", "irregular", "point_like", "no_source")
+"""Auxiliary outputs between 0 and 1, named as in a simulated scene's truth."""
+
+
+class Output(NamedTuple):
+    """A network's result for a batch.
+
+    Attributes:
+        mixture: Posteriors on the latent axes, in the units that `Inputs` gives.
+        crop: The side, in pixels, of the square that the spatial transformer chose.
+        scores: Logits of `SCORES`, or None from a network that has none.
+    """
+
+    mixture: Mixture
+    crop: Tensor
+    scores: Tensor | None
+
+
+class Network(nn.Module, ABC):
+    """A posterior estimator with its own preprocessing. Its scaling is held in buffers."""
+
+    window: int
+    """The side, in pixels, of the square that it looks at."""
+    components: int
+    batch_size: int
+    """How many galaxies to predict at once."""
+    has_scores: bool
+    uses_psf = True
+    mixed_precision = False
+    """Whether the hidden layers multiply in bfloat16 while training, where the architecture allows it."""
+    target_shift: Tensor
+    target_scale: Tensor
+
+    def __init__(self, axes: int, dropout: float) -> None:
+        super().__init__()
+        self.dropout = dropout
+        self.register_buffer("target_shift", torch.zeros(axes))
+        self.register_buffer("target_scale", torch.ones(axes))
+
+    @property
+    def field(self) -> int:
+        """The side, in pixels, of the square that its spatial transformer crops."""
+        return self.window
+
+    @abstractmethod
+    def prepare(self, cutout: Cutout) -> Inputs:
+        """Preprocess one cutout."""
+
+    @abstractmethod
+    def forward(self, planes: Tensor, features: Tensor) -> Output:
+        """Make one pass, with dropout only while training."""
+
+    @abstractmethod
+    def posterior(self, planes: Tensor, features: Tensor) -> Output:
+        """Return the posterior with the model's own uncertainty, which is the spread under dropout."""
+
+    @abstractmethod
+    def crop(self, planes: Tensor, features: Tensor) -> Tensor:
+        """Return `Output.crop` alone."""
+
+    def standardise(self, features: Tensor, targets: Tensor) -> None:
+        """Set the scaling from a sample of the training set, before the first step."""
+        self.standardise_targets(targets)
+
+    def depends_on_targets(self, name: str) -> bool:
+        """Whether the tensor of this name is of no use to a model of other targets."""
+        return name.startswith(("head", "target_"))
+
+    def standardise_targets(self, targets: Tensor) -> None:
+        self.target_shift.copy_(targets.nanmean(0).nan_to_num())
+        spread = (targets - self.target_shift).square().nanmean(0).sqrt()
+        self.target_scale.copy_(torch.where(spread > 0, spread, 1.0))
+
+    def unscaled(self, log_weights: Tensor, means: Tensor, covariances: Tensor) -> Mixture:
+        """Return the mixture that standardised parameters stand for."""
+        scale = self.target_scale
+        return Mixture(log_weights, means * scale + self.target_shift, covariances * scale * scale[:, None])

@@ -1,0 +1,72 @@
+"""Coverage on labelled galaxies, and the widening that makes it nominal."""
+
+import numpy as np
+
+from ..core import marginals
+from ..core.mixtures import Mixtures
+from ..core.quantities import LEVELS
+from ..network.widening import Widening
+from .examples import Examples
+from .models import Model
+
+_FACTORS = np.exp(np.linspace(np.log(0.6), np.log(6), 93))
+_GALAXIES_PER_KNOT, _MOST_KNOTS = 1500, 6
+
+
+def posteriors_for(model: Model, examples: Examples) -> Mixtures:
+    """Return the model's posteriors before any widening, in the units of the examples' targets."""
+    output = model.infer(examples.planes, examples.features)
+    return model.posteriors(output, np.zeros(examples.targets.shape), np.zeros(examples.size))
+
+
+def calibrated_posteriors(model: Model, examples: Examples) -> Mixtures:
+    return posteriors_for(model, examples).widened(
+        model.widening.at(examples.condition("signal_to_noise").numpy())
+    )
+
+
+def coverage(posteriors: Mixtures, targets: np.ndarray) -> np.ndarray:
+    """Return the share of labels inside each central interval of `LEVELS`, shape ``(axes, levels)``."""
+    result = np.full((len(posteriors.axes), len(LEVELS)), np.nan)
+    tails = (1 - np.array(list(LEVELS.values()))) / 2
+    for index, axis in enumerate(posteriors.axes):
+        known = ~np.isnan(targets[:, index])
+        if known.any():
+            values = targets[known, index].astype(float)[:, None]
+            low = high = marginals.cumulative_probability(*posteriors[known].marginal(axis.name), values)
+            if axis.transform == "fraction":  # a label on a point mass has a range of ranks
+                low, high = np.where(values <= 0, 0, low), np.where(values >= 1, 1, high)
+            inside = np.minimum(high, 1 - tails) - np.maximum(low, tails)
+            result[index] = np.where(
+                high > low, inside.clip(0) / np.maximum(high - low, 1e-300), inside >= 0
+            ).mean(0)
+    return result
+
+
+def best_widening(posteriors: Mixtures, examples: Examples, former: Widening) -> Widening:
+    """Calibrate separately in as many ranges of signal-to-noise as the examples can support.
+
+    A target that none of the examples has a label for keeps its `former` widening.
+    """
+    signal_to_noise, targets = examples.condition("signal_to_noise").numpy(), examples.targets.numpy()
+    count = min(max(examples.size // _GALAXIES_PER_KNOT, 1), _MOST_KNOTS)
+    groups = np.array_split(np.argsort(signal_to_noise), count)
+    knots = np.array([max(float(np.median(signal_to_noise[rows])), 1.0) for rows in groups])
+    found = np.array([_best_factors(posteriors[rows], targets[rows]) for rows in groups])
+    factors = np.where(np.isnan(targets).all(0), former.at(knots), found)
+    return Widening(signal_to_noise=knots.tolist(), factors=factors.tolist())
+
+
+def _best_factors(posteriors: Mixtures, targets: np.ndarray) -> np.ndarray:
+    """Return, for each axis, the factor on the widths that brings coverage closest to nominal.
+
+    Misses count in units of their sampling error, and a weak prior keeps the factor near 1 where the
+    labels are few.
+    """
+    levels, counts = np.array(list(LEVELS.values()))[:2], (~np.isnan(targets)).sum(0)
+    costs = []
+    for factor in _FACTORS:
+        covered = coverage(posteriors.widened(np.full(len(posteriors.axes), factor)), targets)[:, :2]
+        misses = np.nan_to_num((covered - levels) ** 2 / (levels * (1 - levels))).sum(1)
+        costs.append(counts * misses + (np.log(factor) / 0.3) ** 2)
+    return _FACTORS[np.argmin(costs, 0)]

@@ -1,0 +1,149 @@
+"""A recipe: everything that is needed to make a model again."""
+
+import tomllib
+from importlib import resources
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from ..core.errors import RequestError
+from ..core.quantities import MAG, STRUCTURE, Quantity
+from ..core.validated import NonNegative, Positive, Range, Settings, Share
+from ..simulation.description import Simulation
+from .multiscale import MultiscaleSettings
+from .vgg import VggSettings
+
+RecipeName = str | PathLike[str]
+_SHIPPED = Path(str(resources.files("galpost") / "recipes"))
+
+
+class Training(Settings):
+    """How a network is optimised.
+
+    Attributes:
+        repeats: How many scenes, with other noise and neighbours, are made of each galaxy.
+        reuse: How many times, on average, each scene is trained on.
+        pool: The most scenes that are kept for reuse. Each takes 18 kB a band on the training device.
+        frozen: Layers to leave as they are, by name. Freezing the first ones makes each step far cheaper.
+        bfloat16: Multiply in bfloat16 while training: faster where the processor has it, and far
+            slower where it does not.
+        optimiser: ``adamw`` and ``muon`` warm up and then decay their rate to zero; ``sgd`` keeps it
+            constant. Muon learns more from each step, but its steps only pay with large batches.
+        validation: The number of galaxies for the validation curve, and again for the calibration.
+        checks: How many times the run is validated and saved.
+    """
+
+    seed: int = Field(0, ge=0)
+    steps: int = Field(4000, ge=1)
+    batch_size: int = Field(128, ge=1)
+    repeats: int = Field(3, ge=1)
+    reuse: Positive = 2.0
+    pool: int = Field(50_000, ge=1)
+    frozen: tuple[str, ...] = ()
+    bfloat16: bool = False
+    optimiser: Literal["adamw", "muon", "sgd"] = "adamw"
+    learning_rate: Positive = 2e-3
+    momentum: Share = 0.95
+    weight_decay: NonNegative = 0.03
+    validation: int = Field(2000, ge=2)
+    checks: int = Field(20, ge=1)
+
+
+class Limits(Settings):
+    """The range in which a model is trusted. Those left out are set from the training scenes."""
+
+    psf_fwhm_pixels: Range | None = None
+    signal_to_noise: Range | None = None
+    noise_correlation: Range | None = None
+    radius_pixels: Range | None = None
+
+
+class Recipe(Simulation):
+    """A simulation, and the targets, network and training of a model."""
+
+    targets: tuple[Quantity, ...] = Field(STRUCTURE, min_length=1, max_length=16)
+    network: Annotated[MultiscaleSettings | VggSettings, Field(discriminator="architecture")] = (
+        MultiscaleSettings()
+    )
+    training: Training = Training()
+    limits: Limits = Limits()
+
+    @field_validator("network", mode="wrap")
+    @classmethod
+    def _default_architecture(cls, network: Any, validate: Any) -> Any:
+        return validate({"architecture": "multiscale", **network} if isinstance(network, dict) else network)
+
+    @field_validator("targets", mode="before")
+    @classmethod
+    def _look_up_names(cls, targets: Any) -> Any:
+        standard = {quantity.name: quantity for quantity in STRUCTURE}
+        if not isinstance(targets, list | tuple):
+            return targets
+        for name in targets:
+            if isinstance(name, str) and name not in standard:
+                raise ValueError(f"give {name!r} as a table with a name and a transform")
+        return [standard[target] if isinstance(target, str) else target for target in targets]
+
+    @model_validator(mode="after")
+    def _check_targets(self) -> Self:
+        names = [target.name for target in self.targets]
+        if len(set(names)) < len(names) or MAG.name in names:
+            raise ValueError("targets must differ from each other, and mag follows from the target flux")
+        if any(target.scaling != "none" and target.transform != "log" for target in self.targets):
+            raise ValueError("a target that scales with length or flux needs the log transform")
+        if sum(target.transform == "fraction" for target in self.targets) > 1:
+            raise ValueError("only one target can be a fraction; use logit for the others")
+        return self
+
+
+def load_recipe(name: RecipeName | Recipe) -> Recipe:
+    """Read a TOML recipe, by its path or the name of one that is shipped."""
+    if isinstance(name, Recipe):
+        return name
+    return validated(recipe_values(name), f"The recipe {name}")
+
+
+def validated(values: dict[str, Any], source: str) -> Recipe:
+    try:
+        return Recipe.model_validate(values)
+    except ValidationError as error:
+        faults = (
+            f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".lstrip(": ") for fault in error.errors()[:3]
+        )
+        raise RequestError(f"{source} is not valid. {'; '.join(faults)}.") from None
+
+
+def recipe_values(name: RecipeName, folder: Path = Path(), children: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """Return a recipe's values, laid over those of the recipe that it `extends`."""
+    shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.toml"))}
+    path = shipped.get(str(name), folder / name).resolve()
+    if path in children:
+        raise RequestError(f"The recipe {name} extends itself. Remove its 'extends'.")
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        advice = f"Give a TOML file, or one of {', '.join(shipped)}."
+        raise RequestError(f"Cannot read the recipe {name}: {error.strerror}. {advice}") from None
+    except ValueError as error:
+        raise RequestError(f"The recipe {name} is not valid TOML: {error}.") from None
+    instruments = values.get("instrument")
+    for instrument in instruments if isinstance(instruments, list) else ():
+        for key in {"psf_files", "sky_files"} & set(instrument):
+            instrument[key] = str(path.parent / str(instrument[key]))
+    network = values.get("network")
+    if isinstance(network, dict) and "imagenet_weights" in network:
+        network["imagenet_weights"] = str(path.parent / str(network["imagenet_weights"]))
+    if "extends" not in values:
+        return values
+    merged = recipe_values(str(values.pop("extends")), path.parent, (*children, path))
+    inherited = merged.get("network")
+    if isinstance(network, dict) and isinstance(inherited, dict):
+        architecture = inherited.get("architecture", "multiscale")
+        if network.get("architecture", architecture) != architecture:
+            del merged["network"]
+    for key, value in values.items():
+        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merged[key] | value if both_tables else value
+    return merged

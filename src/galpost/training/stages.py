@@ -1,0 +1,175 @@
+"""Making a model from a recipe."""
+
+import math
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from ..core.errors import RequestError
+from ..core.options import PathName
+from ..files.atomic import atomic_path, check_destination
+from ..network.prior import fit_prior
+from ..simulation.scenes import GALAXIES_PER_SKY, Scene, draw_scenes
+from .coverage import best_widening, posteriors_for
+from .examples import CONDITIONS, Examples, collect, stream
+from .models import Model, ModelName, load_model, resolve_device
+from .optimisation import Curve, Run, optimise
+from .recipe import Limits, Recipe, RecipeName, load_recipe
+
+TRAINING, HELD_OUT = 1, 2  # keys that keep the streams of scenes apart
+
+
+@dataclass(frozen=True)
+class SimulatedScenes:
+    """A `SceneSource` that draws from a recipe's simulation."""
+
+    recipe: Recipe
+    purpose: int
+
+    def __call__(self, chunk: int) -> Iterator[Scene]:
+        settings = self.recipe.training
+        repeats = settings.repeats if self.purpose == TRAINING else 1
+        skies = max(settings.batch_size // 512, 1) if self.purpose == TRAINING else 1
+        count = GALAXIES_PER_SKY * repeats * skies
+        return draw_scenes(self.recipe, settings.seed, self.purpose, chunk, count=count, repeats=repeats)
+
+
+def train(
+    recipe: RecipeName | Recipe,
+    output: PathName,
+    *,
+    start: ModelName = None,
+    device: str = "auto",
+    workers: int | None = None,
+    minutes: float | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> bool:
+    """Train a model on simulated galaxies, calibrate it on others, and write it.
+
+    Progress is saved beside the output, and the same call resumes from there. The validation curve is
+    drawn beside the output too.
+
+    Args:
+        recipe: A TOML file, or the name of a shipped recipe.
+        output: The model file to write.
+        start: A model of the same architecture and targets to go on from, in place of random weights.
+        device: ``cpu``, ``cuda``, or ``auto`` for CUDA where there is one.
+        workers: Processes that simulate; by default all cores but one with CUDA, and none without.
+        minutes: Save and stop after this long.
+        overwrite: Replace an existing output.
+        progress: Show progress on the standard error stream.
+
+    Returns:
+        Whether the model is finished, which is always unless `minutes` ran out.
+    """
+    deadline = math.inf if minutes is None else time.monotonic() + 60 * minutes
+    path, model = Path(output), Model.untrained(load_recipe(recipe))
+    check_destination(path, overwrite)
+    if start is not None:
+        _take_weights(model, load_model(start), start)
+    checkpoint = path.with_name(path.name + ".checkpoint")
+    with running(model, device, workers, progress) as run:
+        run.checkpoint, run.deadline = checkpoint, deadline
+        curve = train_on_simulations(model, run)
+    draw_curve(curve, path.with_name(path.name + ".png"))
+    finished = curve[-1]["step"] == model.recipe.training.steps
+    if finished:
+        model.save(path)
+        checkpoint.unlink()
+    return finished
+
+
+def _take_weights(model: Model, earlier: Model, name: ModelName) -> None:
+    shapes = [(one.recipe.network, one.axes, len(one.recipe.band)) for one in (model, earlier)]
+    if shapes[0] != shapes[1]:
+        raise RequestError(f"{name} has another network, targets or bands than the recipe. Make them agree.")
+    model.network.load_state_dict(earlier.network.state_dict())
+    model.history = [*earlier.history, {"stage": "start", "training": earlier.recipe.training.model_dump()}]
+
+
+def train_on_simulations(model: Model, run: Run) -> Curve:
+    """Train a model and, if that finishes, calibrate it and set its limits."""
+    recipe, count = model.recipe, model.recipe.training.validation
+    held_out = collect(stream(model, SimulatedScenes(recipe, HELD_OUT), 0, run.workers), 2 * count)
+    validation, calibration = held_out.take(slice(count)), held_out.take(slice(count, None))
+    if not model.history:
+        model.network.standardise(validation.features.to(model.device), validation.targets.to(model.device))
+    curve = optimise(model, SimulatedScenes(recipe, TRAINING), validation, run)
+    if curve[-1]["step"] == recipe.training.steps:
+        model.round_weights()
+        model.widening = best_widening(posteriors_for(model, calibration), calibration, model.widening)
+        model.recipe = recipe.model_copy(update={"limits": limits_for(held_out, recipe.limits)})
+        model.prior = prior_of(model, held_out)
+        model.history.append({"stage": "train", "curve": curve})
+    return curve
+
+
+def prior_of(model: Model, examples: Examples) -> list[float] | None:
+    return fit_prior(model.axes, examples.condition("psf_fwhm_pixels").numpy(), examples.natural.numpy())
+
+
+def limits_for(examples: Examples, stated: Limits) -> Limits:
+    """Fill in the limits that were not stated with the range of some examples."""
+    found = {}
+    for name, values in zip(CONDITIONS, examples.conditions.numpy().T, strict=True):
+        if np.isfinite(values).any():
+            low, high = np.nanquantile(values, [0.001, 0.999]).tolist()
+            # Measurements scatter about the true conditions, which should not flag galaxies like these.
+            found[name] = (
+                (low - 0.05, high + 0.05) if name == "noise_correlation" else (low / 1.05, high * 1.05)
+            )
+    return Limits(**found | stated.model_dump(exclude_none=True))
+
+
+@contextmanager
+def running(model: Model, device: str, workers: int | None, progress: bool) -> Iterator[Run]:
+    """Move a model to its device, and yield a `Run` that shows its progress."""
+    place = resolve_device(device)
+    model.network.to(place)
+    if workers is None:
+        workers = max((os.cpu_count() or 1) - 1, 1) if place.type == "cuda" else 0
+    precision, console = torch.get_float32_matmul_precision(), Console(stderr=True, quiet=not progress)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with (
+        Progress(*columns, console=console) as bar,
+        torch.random.fork_rng([place] if place.type == "cuda" else []),
+    ):
+        task, began = bar.add_task("Training", total=model.recipe.training.steps), time.monotonic()
+
+        def show(step: int, curve: Curve) -> None:
+            bar.update(task, completed=step)
+            if curve and curve[-1]["step"] == step:
+                losses = "training {training:.3f}, validation {validation:.3f}".format(**curve[-1])
+                console.print(
+                    f"Step {step} after {time.monotonic() - began:.0f} s: {losses}", highlight=False
+                )
+
+        torch.set_float32_matmul_precision("high" if place.type == "cuda" else precision)
+        try:
+            yield Run(workers=workers, on_step=show)
+        finally:
+            torch.set_float32_matmul_precision(precision)
+
+
+def draw_curve(curve: Curve, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6, 4), layout="constrained")
+    axes = figure.subplots()
+    for name in ("training", "validation"):
+        axes.plot(
+            [point["step"] for point in curve], [point.get(name, np.nan) for point in curve], ".-", label=name
+        )
+    axes.set(xlabel="Step", ylabel="Negative log probability of the truth")
+    axes.legend()
+    with atomic_path(path) as temporary:
+        figure.savefig(temporary, dpi=120)
