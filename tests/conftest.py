@@ -1,10 +1,6 @@
-import os
 from pathlib import Path
 
 import pytest
-
-# Tests run in parallel processes, which would otherwise each start a thread for every core.
-os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")
