@@ -23,7 +23,7 @@ def check_galsim(simulation: Simulation) -> None:
     if any(max(kind.disk_n + kind.bulge_n) > _LARGEST_INDEX for kind in simulation.population):
         raise RequestError(
             f"GalSim draws Sérsic indices only up to {_LARGEST_INDEX}. "
-            "Lower the recipe's disk_n and bulge_n, or leave --renderer out."
+            "Lower the recipe's disk_n and bulge_n, or leave `renderer` out."
         )
 
 

@@ -24,7 +24,7 @@ def sky_from(cutout: Cutout) -> Sky:
     if cutout.psfs is None:
         raise RowError("Galaxies cannot be added without a PSF. Give psf_file or psf_fwhm_arcsec.", "no_psf")
     if cutout.zeropoint is None:
-        raise RowError("Galaxies' magnitudes need a zero point. Give one with --zeropoint.", "no_zeropoint")
+        raise RowError("Galaxies' magnitudes need a zero point. Give one with `zeropoint`.", "no_zeropoint")
     exposures = tuple(_exposure(cutout, band, psf) for band, psf in enumerate(cutout.psfs))
     return Sky(
         exposures,
