@@ -121,7 +121,7 @@ def test_image_block(tmp_path, method):
     targets = open_targets(source, options)
     redrawn = fit_images(targets.reader.read(next(iter(targets.rows())), WINDOW), row)
     assert redrawn.model == pytest.approx(model, abs=1e-3)
-    with pytest.raises(galpost.RequestError, match="--overwrite"):
+    with pytest.raises(galpost.RequestError, match="overwrite"):
         galpost.fit(source, images=folder, **method, **options)
 
 

@@ -43,6 +43,10 @@ def fit(
         samples: Joint draws to store for each galaxy.
         seed: Keys the draws and the chains.
         options: How to read the input and run the job.
+
+    >>> table = galpost.simulate("default", "galaxies", count=2, progress=False)
+    >>> galpost.fit(table, fix={"disk_n": 1}, progress=False)["fit_method"].tolist()
+    ['bulge-disk', 'bulge-disk']
     """
     method = checked_method(profile, preset, fix or {}, bounds or {}, mcmc, seed)
     folder = None if images is None else Path(images).absolute()

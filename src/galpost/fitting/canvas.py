@@ -8,7 +8,7 @@ from ..render import sersic
 from ..render.fourier import grid_for
 from ..render.profiles import Component, Psf
 
-_IGNORED_CHI_SQUARE = 3.0
+_IGNORED_CHI_SQUARE = 3.0  # spread over thousands of waves, it moves no parameter
 
 
 class Canvas(NamedTuple):

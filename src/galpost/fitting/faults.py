@@ -8,13 +8,13 @@ from ..core.flags import BLENDED_SHARE
 from . import priors
 from .model import BT, BULGE, DISK, FLUX, INDEX, RADIUS, RATIO, X, Y, share_of
 from .priors import SlotLimits
-from .scene import Scene
+from .scene import Surroundings
 from .search import Fit
 
-_POOR_MISMATCH = 0.2
+_POOR_MISMATCH = 0.2  # strong arms, or a merger
 
 
-def readings_of(scene: Scene, fit: Fit, light: np.ndarray) -> dict[str, float]:
+def readings_of(scene: Surroundings, fit: Fit, light: np.ndarray) -> dict[str, float]:
     """Return a row of `Evidence.readings`, given the target's model image."""
     stamp, best = scene.stamp, fit.best
     rows, columns = np.indices(stamp.data.shape).reshape(2, -1)

@@ -12,8 +12,8 @@ from ..core.errors import RequestError, RowError
 from ..core.estimator import Column, Measurements
 from ..core.flags import POINT_LIKE_FWHM, Evidence, raise_flags
 from ..core.mixtures import Mixtures
-from ..core.quantities import RE, STRUCTURE, Quantity
-from .columns import columns_for
+from ..core.quantities import RE, STRUCTURE
+from .component_columns import columns_for
 from .detection import WINDOW
 from .galaxy import Method, Result, fit_galaxy
 from .images import write_block
@@ -34,7 +34,7 @@ def checked_method(
     if preset is not None and preset not in PRESETS:
         raise RequestError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
     if preset and (profile != "bulge-disk" or fix or bounds or mcmc):
-        raise RequestError("A preset sets the whole method. Leave out --profile, --fix, --bound and --mcmc.")
+        raise RequestError("A preset sets the whole method. Leave out `profile`, `fix`, `bounds` and `mcmc`.")
     return Method(profile, preset, checked_limits(profile, fix, bounds), mcmc, seed)
 
 
@@ -44,22 +44,11 @@ class Fitter:
 
     method: Method
     images: Path | None = None
-
-    @property
-    def axes(self) -> tuple[Quantity, ...]:
-        return STRUCTURE
-
-    @property
-    def components(self) -> int:
-        return SLICE_COUNT
+    axes, components, window = STRUCTURE, SLICE_COUNT, WINDOW
 
     @property
     def columns(self) -> tuple[Column, ...]:
         return columns_for(self.method.profile, self.method.mcmc)
-
-    @property
-    def window(self) -> int:
-        return WINDOW
 
     @property
     def batch_size(self) -> int:
@@ -98,7 +87,7 @@ class Fitter:
             raise RowError(f"The fit broke down: {error}.", "not_converged") from error
         if self.images is not None:
             path = self.images / f"{cutout.stem}.fits"
-            write_block(path, result.images, result.values, result.units, result.row["reduced_chi2"])
+            write_block(path, result.scene, result.values, result.units, result.row["reduced_chi2"])
         return result
 
 

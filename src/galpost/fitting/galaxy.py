@@ -10,18 +10,18 @@ from ..core.cutout import Cutout
 from ..core.errors import RowError
 from ..core.flags import DETECTION_SIGNAL_TO_NOISE, NOISE_MAP_TOLERANCE
 from ..core.gaussians import Gaussians, joined
+from ..core.quantities import STRUCTURE, log_units
 from ..core.randomness import stream
 from . import mcmc, paper, search, summary
-from .columns import describe
+from .component_columns import describe
 from .detection import cut_stamp
 from .faults import own_flags, readings_of
-from .images import FitImages, images_of
 from .model import FLUX, SKY, draw_light
 from .optimiser import Solution
 from .parameters import Limits, Units
 from .priors import SLICE_COUNT
-from .scene import Scene
-from .seeing import Seeing, seeings_for
+from .scene import Surroundings
+from .seeing import AssumedPsf, seeings_for
 
 # Over this many squared half-light radii, the sky's ripples cannot be told from the galaxy.
 _HIDDEN_AREA = 28.0
@@ -45,7 +45,7 @@ class Result(NamedTuple):
     row: dict[str, Any]
     readings: dict[str, float]
     flags: dict[str, bool]
-    images: FitImages
+    scene: Surroundings
     values: np.ndarray
     units: Units
 
@@ -60,8 +60,8 @@ def fit_galaxy(cutout: Cutout, method: Method) -> Result:
     return results[0]._replace(mixture=summary.reduced(pooled, SLICE_COUNT))
 
 
-def _fit_with(cutout: Cutout, method: Method, seeing: Seeing) -> Result:
-    scene = Scene(cut_stamp(cutout, seeing.fwhm, fit_neighbours=method.preset is None), seeing.psf)
+def _fit_with(cutout: Cutout, method: Method, seeing: AssumedPsf) -> Result:
+    scene = Surroundings(cut_stamp(cutout, seeing.fwhm, fit_neighbours=method.preset is None), seeing.psf)
     units = Units(cutout, scene.stamp)
     limits = units.slot_limits(method.profile, method.limits)
     single, centring = search.fit_jointly(scene, limits, seeing.error)
@@ -74,11 +74,8 @@ def _fit_with(cutout: Cutout, method: Method, seeing: Seeing) -> Result:
     if method.profile == "sersic":
         fit = search.fit_sersic(scene, single, limits, fit)
         own, more = _posterior(fit, method, cutout)
-        mixture, samples, iterations = (
-            summary.beside(own, mixture),
-            samples + more,
-            iterations + fit.iterations,
-        )
+        mixture, samples = summary.beside(own, mixture), samples + more
+        iterations += fit.iterations
     elif method.preset:
         fit, exhausted = paper.fit_as_paper(scene)
         mixture, centring, iterations = summary.around(fit.best, mixture), fit.solutions[0], fit.iterations
@@ -86,9 +83,8 @@ def _fit_with(cutout: Cutout, method: Method, seeing: Seeing) -> Result:
         raise RowError("The fit found no finite solution.", "not_converged")
 
     light = draw_light(scene.canvas, fit.best)
-    crowding, images = scene.crowding(light), images_of(scene, fit.best, units)
     hidden = _HIDDEN_AREA * scene.stamp.seen_radius**2 * fit.roughness.ripple / math.exp(fit.best[FLUX])
-    mixture = summary.widened(mixture, math.hypot(hidden, crowding), fit.roughness.mismatch)
+    mixture = summary.widened(mixture, math.hypot(hidden, scene.crowding(light)), fit.roughness.mismatch)
     flags = own_flags(fit, limits)
     reduced_chi2 = _reduced_chi2(scene, fit, light)
     row = describe(method.profile, fit, centring, units) | {
@@ -105,12 +101,12 @@ def _fit_with(cutout: Cutout, method: Method, seeing: Seeing) -> Result:
     if method.preset:
         cuts = paper.PRESETS[method.preset]
         flags |= paper.table_flags(cuts, fit.best, cutout.pixel_scale, reduced_chi2, exhausted)
-    scales = np.log([1, cutout.pixel_scale, cutout.pixel_scale, 1, scene.stamp.sky.unit])
+    scales = log_units(STRUCTURE, np.array([cutout.pixel_scale]), np.array([scene.stamp.sky.unit]))
     mixture = mixture._replace(means=mixture.means + scales)
-    return Result(mixture, row, readings_of(scene, fit, light), flags, images, fit.best, units)
+    return Result(mixture, row, readings_of(scene, fit, light), flags, scene, fit.best, units)
 
 
-def _reduced_chi2(scene: Scene, fit: search.Fit, light: np.ndarray) -> float:
+def _reduced_chi2(scene: Surroundings, fit: search.Fit, light: np.ndarray) -> float:
     """Judge the residuals against the noise map, wherever no fitted neighbour outshines the target."""
     stamp = scene.stamp
     residual = stamp.data.ravel() - light - scene.neighbour_light - fit.best[SKY]
@@ -126,13 +122,11 @@ def _posterior(fit: search.Fit, method: Method, cutout: Cutout) -> tuple[Gaussia
     return summary.mixture_of_points(sample.points, SLICE_COUNT), [sample]
 
 
-def _check_source(scene: Scene, values: np.ndarray, solution: Solution) -> None:
+def _check_source(scene: Surroundings, values: np.ndarray, solution: Solution) -> None:
     """Refuse a target whose light cannot be told from noise, or from the light of its neighbours."""
     if scene.significance(values) > DETECTION_SIGNAL_TO_NOISE and solution.covariance[FLUX, FLUX] < 1:
         return
     message, scatter = "No source was found at the target's position.", scene.stamp.sky.scatter
     if scatter < 1 / NOISE_MAP_TOLERANCE:
-        message += (
-            f" The noise map is {1 / scatter:.3g} times the sky's scatter: check that it is the right kind."
-        )
+        message += f" The noise map is {1 / scatter:.3g} times the sky's scatter: check its kind."
     raise RowError(message, "no_source")

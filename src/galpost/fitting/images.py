@@ -13,12 +13,12 @@ from ..core.errors import RequestError
 from ..images.cfitsio import open_fits
 from ..images.headers import shifted
 from ..inputs.cutout_files import write_small_file
-from .columns import values_of
+from .component_columns import values_of
 from .detection import cut_stamp
 from .model import BULGE, DISK, SKY, component_at, draw_light, share_of
 from .paper import PRESETS
 from .parameters import Units
-from .scene import Scene
+from .scene import Surroundings
 from .search import fit_jointly
 from .seeing import seeings_for
 
@@ -53,33 +53,32 @@ def fit_images(cutout: Cutout, row: Mapping[str, Any]) -> FitImages:
     if row.get("fit_x") is None or math.isnan(row["fit_x"]):
         raise RequestError(f"{cutout.object_id} has no fitted model. Choose a row that galpost fit measured.")
     seeing, is_preset = seeings_for(cutout)[0], row["fit_method"] in PRESETS
-    scene = Scene(cut_stamp(cutout, seeing.fwhm, fit_neighbours=not is_preset), seeing.psf)
+    scene = Surroundings(cut_stamp(cutout, seeing.fwhm, fit_neighbours=not is_preset), seeing.psf)
     if not is_preset:
         fit_jointly(scene, {}, seeing.error)
     units = Units(cutout, scene.stamp)
     return images_of(scene, values_of("bulge-disk" if is_preset else row["fit_method"], row, units), units)
 
 
-def images_of(scene: Scene, values: np.ndarray, units: Units) -> FitImages:
+def images_of(scene: Surroundings, values: np.ndarray, units: Units) -> FitImages:
     """Return the images for a target's parameters."""
     stamp, (left, bottom) = scene.stamp, scene.stamp.origin
     height, width = stamp.data.shape
     data = units.cutout.image[0, bottom : bottom + height, left : left + width]
     light = draw_light(scene.canvas, values) + scene.neighbour_light + values[SKY]
-    model = (light * stamp.sky.unit + stamp.sky.level).reshape(height, width)
+    model = (light * stamp.sky.unit + stamp.sky.level).reshape(height, width).astype(np.float32)
     with np.errstate(invalid="ignore"):
-        return FitImages(
-            data, stamp.mask, model.astype(np.float32), (data - model).astype(np.float32), units.origin
-        )
+        return FitImages(data, stamp.mask, model, data - model, units.origin)
 
 
-def write_block(path: Path, images: FitImages, values: np.ndarray, units: Units, reduced_chi2: float) -> None:
+def write_block(path: Path, scene: Surroundings, values: np.ndarray, units: Units, chi2: float) -> None:
     """Write GALFIT's image block: a blank image, the data, the model and the residual. The mask follows."""
+    images = images_of(scene, values, units)
     cutout, (left, bottom), (height, width) = units.cutout, images.origin, images.data.shape
     section = f"[{left + 1}:{left + width},{bottom + 1}:{bottom + height}]"
     wcs = shifted(cutout.wcs_cards, images.origin) if cutout.wcs_cards else {}
     place = {**wcs, "LTV1": -left, "LTV2": -bottom}
-    results = {"FITSECT": section, **_galfit_cards(values, units), "CHI2NU": reduced_chi2}
+    results = {"FITSECT": section, **_galfit_cards(values, units), "CHI2NU": chi2}
     planes = {
         "DATA": (images.data, {"OBJECT": f"data{section}"}),
         "MODEL": (images.model, {"OBJECT": "model", **results}),
@@ -88,9 +87,7 @@ def write_block(path: Path, images: FitImages, values: np.ndarray, units: Units,
     }
     # The folder may be the input's own, whose cutouts are named after the same galaxies.
     if path.exists() and open_fits(path)[0].read_header().get("CREATOR") != _CREATOR:
-        raise RequestError(
-            f"{path} is not an image block, and will not be replaced. Choose another --images."
-        )
+        raise RequestError(f"{path} is not an image block, so it stays. Choose other `images`.")
     with fitsio.FITS("mem://", "rw") as file:
         file.write(np.zeros_like(images.model), header={"CREATOR": _CREATOR})
         for name, (plane, cards) in planes.items():

@@ -14,14 +14,14 @@ from ..core.gaussians import Gaussians, fitted, joined
 from ..core.jit import kernel
 from .linear import inner
 from .model import BT, SKY, draw_light
-from .optimiser import Likelihood, Prior, prior_cost
+from .optimiser import Likelihood, Priors, prior_cost
 from .search import Fit
 from .summary import structure_points
 
-MOST_RHAT, FEWEST_DRAWS = 1.1, 100
-_CHAINS = 16
-_WARM_UP = (60, 150)
-_STEPS, _THINNING, _EXTENSIONS = 720, 9, 1
+MOST_RHAT, FEWEST_DRAWS = 1.1, 100  # the customary limits
+_CHAINS = 16  # enough to judge R-hat, and to share each step's overhead
+_WARM_UP = (60, 150)  # the proposal is refitted after each
+_STEPS, _THINNING, _EXTENSIONS = 720, 9, 1  # 1,280 nearly independent draws
 _DEGREES = 7.0  # of the jumps' Student distribution, whose tails must be heavier than the posterior's
 
 
@@ -38,7 +38,7 @@ class Sample(NamedTuple):
 
 
 @kernel
-def log_posteriors(likelihood: Likelihood, prior: Prior, batch: np.ndarray) -> np.ndarray:
+def log_posteriors(likelihood: Likelihood, prior: Priors, batch: np.ndarray) -> np.ndarray:
     """Return the unnormalised log posterior for each row of parameters."""
     results = np.full(len(batch), -np.inf)
     for row in range(len(batch)):
@@ -51,9 +51,8 @@ def log_posteriors(likelihood: Likelihood, prior: Prior, batch: np.ndarray) -> n
             for pixel in range(len(residual)):
                 residual[pixel] = (data[pixel] - residual[pixel] - sky) * weights[pixel]
             absorbed = np.dot(likelihood.templates, residual)
-            results[row] = (inner(absorbed, absorbed) - inner(residual, residual)) / 2 - prior_cost(
-                prior, values
-            )
+            misfit = (inner(residual, residual) - inner(absorbed, absorbed)) / 2
+            results[row] = -misfit - prior_cost(prior, values)
     return results
 
 
@@ -89,9 +88,8 @@ class _Chains:
         evened = np.sqrt(fit.weights)
         self.approximation = Gaussians(evened / evened.sum(), means, covariances + self.floor)
         self.proposal = _Proposal(self.approximation)
-        candidates = np.vstack(
-            [np.add(*self.proposal.draw(20 * _CHAINS, rng)), np.tile(fit.best[free], (_CHAINS, 1))]
-        )
+        jumps = np.add(*self.proposal.draw(20 * _CHAINS, rng))
+        candidates = np.vstack([jumps, np.tile(fit.best[free], (_CHAINS, 1))])
         heights = self._heights(candidates)
         ranks = heights - self.proposal.log_density(candidates) + rng.gumbel(size=len(heights))
         chosen = np.argsort(-ranks)[:_CHAINS]
@@ -139,9 +137,8 @@ def sample(fit: Fit, rng: np.random.Generator) -> Sample:
     for _ in range(1 + _EXTENSIONS):
         states = chains.run(_STEPS)[::_THINNING].reshape(-1, len(chains.free))
         points.append(structure_points(chains.parameters(states)))
-        result = Sample(
-            np.vstack(points), *convergence(np.vstack(points).reshape(-1, _CHAINS, points[0].shape[1]))
-        )
+        drawn = np.vstack(points)
+        result = Sample(drawn, *convergence(drawn.reshape(-1, _CHAINS, drawn.shape[1])))
         if result.converged:
             break
     return result

@@ -29,7 +29,7 @@ class Likelihood(NamedTuple):
     templates: np.ndarray
 
 
-class Prior(NamedTuple):
+class Priors(NamedTuple):
     """A Gaussian cut off by bounds. A parameter whose bounds are equal is fixed.
 
     Attributes:
@@ -73,7 +73,7 @@ class _Point(NamedTuple):
 
 
 @kernel
-def prior_cost(prior: Prior, values: np.ndarray) -> float:
+def prior_cost(prior: Priors, values: np.ndarray) -> float:
     """Return minus the logarithm of the prior's Gaussian."""
     offset, total = values - prior.mean, 0.0
     for slot in range(len(values)):
@@ -82,7 +82,7 @@ def prior_cost(prior: Prior, values: np.ndarray) -> float:
 
 
 @kernel
-def _evaluate(likelihood: Likelihood, prior: Prior, values: np.ndarray, free: np.ndarray) -> _Point:
+def _evaluate(likelihood: Likelihood, prior: Priors, values: np.ndarray, free: np.ndarray) -> _Point:
     rows, size = draw_derivatives(likelihood.canvas, values, free), len(free)
     data, weights, residual = likelihood.data, likelihood.weights, rows[size]
     for pixel in range(len(data)):
@@ -105,7 +105,7 @@ def _evaluate(likelihood: Likelihood, prior: Prior, values: np.ndarray, free: np
 
 
 @kernel
-def _damped_step(point: _Point, prior: Prior, free: np.ndarray, damping: float) -> np.ndarray:
+def _damped_step(point: _Point, prior: Priors, free: np.ndarray, damping: float) -> np.ndarray:
     """Head for the minimum of the local quadratic, holding each parameter that meets a bound on the way."""
     size = len(free)
     step, matrix, pull = np.zeros(size), point.curvature.copy(), point.downhill.copy()
@@ -131,7 +131,7 @@ def _damped_step(point: _Point, prior: Prior, free: np.ndarray, damping: float) 
 
 
 @kernel
-def _advance(point: _Point, prior: Prior, free: np.ndarray, reach: float) -> tuple[np.ndarray, float, float]:
+def _advance(point: _Point, prior: Priors, free: np.ndarray, reach: float) -> tuple[np.ndarray, float, float]:
     """Return the parameters after a step of at most `reach` strides, its expected gain and its length."""
     damping, length, step = 0.0, 0.0, point.downhill
     for _ in range(40):
@@ -173,7 +173,9 @@ def _cut_off(mean: np.ndarray, covariance: np.ndarray, slot: int, low: float, hi
 
 
 @kernel
-def _gaussian_at(point: _Point, prior: Prior, free: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, float]:
+def _gaussian_at(
+    point: _Point, prior: Priors, free: np.ndarray, mean: np.ndarray
+) -> tuple[np.ndarray, float]:
     """Return the covariance and log volume of the Gaussian at `mean`, which it moves in from the bounds."""
     size, matrix, step = len(free), point.curvature.copy(), np.empty(len(free))
     for row in range(size):
@@ -199,7 +201,7 @@ def _gaussian_at(point: _Point, prior: Prior, free: np.ndarray, mean: np.ndarray
 
 @kernel
 def _minimise(
-    likelihood: Likelihood, prior: Prior, start: np.ndarray, free: np.ndarray, limit: int, rival: float
+    likelihood: Likelihood, prior: Priors, start: np.ndarray, free: np.ndarray, limit: int, rival: float
 ) -> Solution:
     point, iterations, reach = _evaluate(likelihood, prior, start, free), 1, 1.0
     while True:
@@ -238,16 +240,11 @@ def _minimise(
 
 
 def minimise(
-    likelihood: Likelihood, prior: Prior, start: np.ndarray, limit: int = 60, rival: float = math.inf
+    likelihood: Likelihood, prior: Priors, start: np.ndarray, limit: int = 60, rival: float = math.inf
 ) -> Solution:
-    """Find the maximum of the posterior near `start`.
+    """Find the maximum of the posterior near `start`, in at most `limit` iterations.
 
-    Args:
-        likelihood: The pixels.
-        prior: The priors and bounds.
-        start: It is moved within the bounds first.
-        limit: The most iterations to spend.
-        rival: Give up once minus the log posterior has no prospect of falling below this.
+    It gives up once minus the log posterior has no prospect of falling below `rival`.
     """
     inside = np.minimum(np.maximum(start, prior.low), prior.high)
     return _minimise(likelihood, prior, inside, np.flatnonzero(prior.low < prior.high), limit, rival)

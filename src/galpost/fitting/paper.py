@@ -7,11 +7,11 @@ import numpy as np
 
 from . import priors
 from .model import ANGLE, BT, BULGE, DISK, FLUX, INDEX, RADIUS, RATIO, X, Y
-from .optimiser import Likelihood, Prior, minimise
-from .scene import Scene
+from .optimiser import Likelihood, Priors, minimise
+from .scene import Surroundings
 from .search import Fit
 
-_MOST_ITERATIONS = 100
+_MOST_ITERATIONS = 100  # these limits are all the paper's
 _FIRST_RADII, _MAGNITUDE_RANGE, _SEPARATION = (0.5, 90.0), 7.5, 30.0
 _SMALLEST_RADIUS, _SMALLEST_RATIO = 0.5, 0.1
 _BROAD = 10.0  # a prior this wide only keeps the equations solvable
@@ -28,7 +28,7 @@ PRESETS = {"paper-low": Cuts(2.0, 2.5), "paper-mid": Cuts(1.0, 1.25), "paper-hig
 FLAGS = ("paper_problematic_value", "paper_separation", "paper_max_iterations")
 
 
-def _prior(start: np.ndarray, first_round: bool) -> Prior:
+def _prior(start: np.ndarray, first_round: bool) -> Priors:
     builder, flux_range = priors.Builder(start), _MAGNITUDE_RANGE / 2.5 * math.log(10)
     least_share = 1 / (1 + math.exp(flux_range)) if first_round else 1e-6
     builder.free_near(FLUX, _BROAD, flux_range if first_round else 3 * flux_range)
@@ -44,7 +44,7 @@ def _prior(start: np.ndarray, first_round: bool) -> Prior:
     return builder.prior
 
 
-def fit_as_paper(scene: Scene) -> tuple[Fit, bool]:
+def fit_as_paper(scene: Surroundings) -> tuple[Fit, bool]:
     """Fit by least squares in two rounds. Also say whether the second ran out of iterations."""
     stamp = scene.stamp
     start = priors.starting_values(stamp.target._replace(n=1.0), [])

@@ -18,6 +18,7 @@ Limits = Mapping[str, tuple[float, float]]
 SHAPE_NAMES = {RADIUS: "re_major_arcsec", INDEX: "n", RATIO: "axis_ratio", ANGLE: "angle_deg"}
 _NORTH_UP = np.array([[-1.0, 0.0], [0.0, 1.0]])
 _ANY, _POSITIVE = (-math.inf, math.inf), (1e-300, math.inf)
+_IN_WORDS = {_ANY: "finite", _POSITIVE: "finite and above 0"}
 _SHAPE_RANGES = {RADIUS: _POSITIVE, INDEX: INDEX_RANGE, RATIO: (0.01, 1.0), ANGLE: (-360.0, 360.0)}
 
 
@@ -58,9 +59,7 @@ def checked_limits(profile: str, fix: Mapping[str, float], bounds: Limits) -> di
     limits = {}
     for name, ends in {**{name: (value, value) for name, value in fix.items()}, **bounds}.items():
         if name not in known:
-            raise RequestError(
-                f"The {profile} profile has no parameter {name!r}. Choose from {', '.join(known)}."
-            )
+            raise RequestError(f"{profile} has no parameter {name!r}. Choose from {', '.join(known)}.")
         try:
             low, high = map(float, ends)
         except (TypeError, ValueError):
@@ -68,9 +67,7 @@ def checked_limits(profile: str, fix: Mapping[str, float], bounds: Limits) -> di
             raise RequestError(f"{name} needs {wanted}, but got {given!r}.") from None
         least, most = known[name].allowed
         if not (math.isfinite(low) and math.isfinite(high) and least <= low <= high <= most):
-            span = {_ANY: "finite", _POSITIVE: "finite and above 0"}.get(
-                (least, most), f"from {least} to {most}"
-            )
+            span = _IN_WORDS.get((least, most), f"from {least} to {most}")
             got = f"{low:g}" if name in fix else f"{low:g} to {high:g}"
             raise RequestError(f"{name} must be {span}, with the lower bound first, but got {got}.")
         limits[name] = (low, high)
@@ -110,9 +107,8 @@ class Units:
         if slot % BULGE == RADIUS:
             return math.log(value / self.cutout.pixel_scale)
         if slot % BULGE == ANGLE:
-            x, y = np.linalg.solve(
-                self._to_sky, (math.sin(math.radians(value)), math.cos(math.radians(value)))
-            )
+            angle = math.radians(value)
+            x, y = np.linalg.solve(self._to_sky, (math.sin(angle), math.cos(angle)))
             return math.atan2(y, x)
         return math.log(value) if slot % BULGE == INDEX else value
 

@@ -8,9 +8,9 @@ from scipy import ndimage
 
 from .detection import Stamp
 
-_RIPPLE_ORDERS = 5
+_RIPPLE_ORDERS = 5  # the shortest wave is then about the galaxy's size
 _RINGS, _RING_WIDTH = np.arange(-1.1, 1.2, 0.45, dtype=np.float32), 0.3  # in the log of the seen radius
-_RING_SHARE, _LOPSIDED_SHARE, _ARM_SHARE = 0.3, 0.7, 2.5
+_RING_SHARE, _LOPSIDED_SHARE, _ARM_SHARE = 0.3, 0.7, 2.5  # a disk's strongest pattern is two arms
 
 
 class PsfError(NamedTuple):
@@ -55,9 +55,8 @@ def arms(stamp: Stamp) -> np.ndarray:
     place = (columns - target.x + 1j * (rows - target.y)).ravel() * np.exp(-1j * target.angle)
     place = (place.real * squeeze + 1j * place.imag / squeeze + 1e-3).astype(np.complex64)
     radius = np.abs(place)
-    rings = np.exp(
-        -(((np.log(radius / np.float32(stamp.seen_radius)) - _RINGS[:, None]) / _RING_WIDTH) ** 2) / 2
-    )
+    apart = (np.log(radius / np.float32(stamp.seen_radius)) - _RINGS[:, None]) / _RING_WIDTH
+    rings = np.exp(-(apart**2) / 2)
     # The PSF erases any pattern that is smaller than itself.
     rings *= radius**2 / (radius**2 + np.float32(stamp.fwhm / 2) ** 2)
     once, twice = _LOPSIDED_SHARE * place / radius, _ARM_SHARE * (place / radius) ** 2

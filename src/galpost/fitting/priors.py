@@ -10,19 +10,19 @@ from ..render.profiles import Component
 from ..render.sersic import INDEX_RANGE
 from .detection import Stamp
 from .model import ANGLE, BLOCK, BT, BULGE, FLUX, INDEX, NEIGHBOURS, RADIUS, RATIO, SKY, X, Y, block_of
-from .optimiser import Prior
+from .optimiser import Priors
 
 SlotLimits = Mapping[int, tuple[float, float]]
 
-DISK_INDICES, BULGE_INDICES = (0.3, 2.0), (3.5, 5.0)
-RADII = (0.02, 1000.0)
+DISK_INDICES, BULGE_INDICES = (0.3, 2.0), (3.5, 5.0)  # the bulge's are the paper's
+RADII = (0.02, 1000.0)  # pixels: from a point to far beyond any stamp
 RATIOS = (0.04, 0.99)  # at exactly 1 the angle has no effect, and the fit could not turn
-SIZE_RATIO = 0.4
+SIZE_RATIO = 0.4  # a typical bulge's radius over its disk's
 BT_MARGIN = 1 / 6
 """The prior of bt is flat to this far beyond 0 and 1, which makes an eighth of galaxies pure of each kind."""
 
-_BT_GAP = 0.002
-_STRIDES = (0.5, 1.5, 1.5, 0.7, 0.7, 0.3, 0.7)
+_BT_GAP = 0.002  # a component with no light would leave its shape without a slope
+_STRIDES = (0.5, 1.5, 1.5, 0.7, 0.7, 0.3, 0.7)  # by slot: see `Priors.stride`
 _ANY = (-math.inf, math.inf)
 
 
@@ -46,7 +46,7 @@ class Slice(NamedTuple):
 
 _PURE_DISK = Slice(-BT_MARGIN / 2, 0.04, BT_MARGIN, -BT_MARGIN, 0.0)
 _PURE_BULGE = Slice(1 + BT_MARGIN / 2, 0.04, BT_MARGIN, 1.0, 1 + BT_MARGIN)
-SLICE_COUNT = 6
+SLICE_COUNT = 6  # four mixtures, each narrow enough to be near Gaussian, and the two pure ones
 
 
 def slices_within(low: float, high: float) -> list[Slice]:
@@ -60,11 +60,11 @@ def slices_within(low: float, high: float) -> list[Slice]:
     return [*(Slice(centre, 0.56 * span, span, low + gap, high - gap) for centre in centres), *pure]
 
 
-def with_slice(prior: Prior, part: Slice) -> Prior:
+def with_slice(prior: Priors, part: Slice) -> Priors:
     """Return the prior with bt confined to one slice."""
     mean, precision, low, high = (array.copy() for array in prior[:4])
     mean[BT], precision[BT, BT], low[BT], high[BT] = part.centre, part.width**-2, part.low, part.high
-    return Prior(mean, precision, low, high, prior.stride)
+    return Priors(mean, precision, low, high, prior.stride)
 
 
 class Builder:
@@ -73,7 +73,7 @@ class Builder:
     def __init__(self, values: np.ndarray) -> None:
         stride = np.append(np.tile(_STRIDES, len(values) // BLOCK), math.inf)
         stride[BT] = 0.3
-        self.prior = Prior(values.copy(), np.zeros(2 * values.shape), values.copy(), values.copy(), stride)
+        self.prior = Priors(values.copy(), np.zeros(2 * values.shape), values.copy(), values.copy(), stride)
 
     def free(
         self, slot: int, width: float, bounds: tuple[float, float] = _ANY, mean: float | None = None
@@ -88,13 +88,10 @@ class Builder:
         self.free(slot, width, (self.prior.mean[slot] - reach, self.prior.mean[slot] + reach))
 
     def tie(self, slot: int, other: int, difference: float, width: float) -> None:
-        """Make `slot` exceed `other` by about `difference`, in place of a prior of its own."""
+        """Make `slot` exceed `other` by about `difference`. It must have no prior of its own."""
         precision = self.prior.precision
         self.prior.mean[slot] = self.prior.mean[other] + difference
-        precision[slot, slot], precision[slot, other], precision[other, slot] = (
-            np.array([1, -1, -1]) / width**2
-        )
-        precision[other, other] += width**-2
+        precision[np.ix_([slot, other], [slot, other])] += np.array([[1, -1], [-1, 1]]) / width**2
 
     def limit(self, limits: SlotLimits) -> None:
         """Apply a user's limits. Each replaces the parameter's prior by one that is nearly flat within it."""
@@ -104,8 +101,7 @@ class Builder:
                 turn = math.pi * round((mean[slot] - (low + high) / 2) / math.pi)
                 low, high = low + turn, high + turn
             for other in np.flatnonzero(precision[slot] < 0):
-                precision[other, other] += precision[slot, other]
-                precision[other, other] = max(precision[other, other], 1.0)
+                precision[other, other] = max(precision[other, other] + precision[slot, other], 1.0)
                 precision[slot, other] = precision[other, slot] = 0.0
             self.free(slot, (high - low) or 1.0, (low, high), min(max(mean[slot], low), high))
 
@@ -137,16 +133,8 @@ def _target(stamp: Stamp, values: np.ndarray, ripple: float) -> Builder:
     return builder
 
 
-def sersic_prior(stamp: Stamp, values: np.ndarray, ripple: float, limits: SlotLimits, joint: bool) -> Prior:
-    """Return the prior of a single Sérsic profile that is roughly at `values`.
-
-    Args:
-        stamp: The pixels.
-        values: They centre the broad priors, and give the fixed parameters.
-        ripple: `Roughness.ripple`.
-        limits: The user's.
-        joint: Whether the centre and the neighbours are free too.
-    """
+def sersic_prior(stamp: Stamp, values: np.ndarray, ripple: float, limits: SlotLimits, joint: bool) -> Priors:
+    """Return the prior of a single Sérsic profile near `values`. `joint` frees the centre and neighbours."""
     builder = _target(stamp, values, ripple)
     builder.free(INDEX, 0.9, log_range(INDEX_RANGE), math.log(1.7))
     if joint:
@@ -164,7 +152,7 @@ def sersic_prior(stamp: Stamp, values: np.ndarray, ripple: float, limits: SlotLi
     return builder.prior
 
 
-def bulge_disk_prior(stamp: Stamp, single: np.ndarray, ripple: float, limits: SlotLimits) -> Prior:
+def bulge_disk_prior(stamp: Stamp, single: np.ndarray, ripple: float, limits: SlotLimits) -> Priors:
     """Return the prior of a bulge and disk, given the fit of a single profile. That of bt is flat."""
     builder = _target(stamp, single, ripple)
     builder.prior.mean[RADIUS] += 0.3

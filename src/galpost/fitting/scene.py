@@ -17,19 +17,18 @@ from . import patterns
 from .canvas import canvas_for
 from .detection import Stamp
 from .model import FLUX, NEIGHBOURS, SKY, draw_derivatives, draw_light
-from .optimiser import Likelihood, Prior
+from .optimiser import Likelihood, Priors
 from .patterns import PsfError
 from .sky import block_sums
 
-_RIPPLES = np.geomspace(0.003, 0.7, 24)
+_RIPPLES = np.geomspace(0.003, 0.7, 24)  # those tried: from unmeasurable to a bright star's halo
 _ABSORBED_RIPPLE = 1.7  # the fit takes up the very ripples that matter most, and leaves residuals too calm
-_MISMATCHES = np.geomspace(0.001, 1.0, 25).astype(np.float32)
-_REACH_IN_BLOCKS, _REACH_IN_RADII = 1.5, 0.35
-_USUAL_MISMATCH = 0.02
-_MISMATCH_DOUBT = 0.5
-_NEIGHBOUR_MISMATCH = 0.06
-_STRAY_SIGNIFICANCE = 2.5
-_STRAY_REACH = 2.0
+_MISMATCHES = np.geomspace(0.001, 1.0, 25).astype(np.float32)  # those tried
+_REACH_IN_BLOCKS, _REACH_IN_RADII = 1.5, 0.35  # a feature is wider than the PSF, and grows outwards
+_USUAL_MISMATCH = 0.02  # even a smooth real galaxy is this far from any profile
+_MISMATCH_DOUBT = 0.5  # in chi-square: fits within this of the best cannot be told apart
+_NEIGHBOUR_MISMATCH = 0.06  # a neighbour gets only one profile, so it fits worse than the target
+_STRAY_SIGNIFICANCE, _STRAY_REACH = 2.5, 2.0  # noise seldom reaches the first; a source spans two blocks
 
 
 class Roughness(NamedTuple):
@@ -57,7 +56,7 @@ class Review(NamedTuple):
     shift: np.ndarray
 
 
-class Scene:
+class Surroundings:
     """Builds likelihoods for a stamp, each informed by the fit before it."""
 
     def __init__(self, stamp: Stamp, psf: Psf) -> None:
@@ -115,7 +114,7 @@ class Scene:
             0.55 < math.hypot(new, floor) / math.hypot(old, floor) < 1.6 for new, old, floor in pairs
         )
 
-    def settle(self, values: np.ndarray, prior: Prior, centre: list[int], psf_error: PsfError) -> np.ndarray:
+    def settle(self, values: np.ndarray, prior: Priors, centre: list[int], psf_error: PsfError) -> np.ndarray:
         """Make linear terms of a joint fit's neighbours and `centre` slots. Return the target's values."""
         target = np.append(values[:NEIGHBOURS], values[SKY])
         held = np.array([*centre, *range(NEIGHBOURS, len(values) - 1)], int)
@@ -134,10 +133,8 @@ class Scene:
         """Return noise for other sources' light: a share of what was fitted, and all that was not."""
         stamp = self.stamp
         residual = (stamp.data - model.reshape(stamp.data.shape)) * ~stamp.mask
-        smooth = np.abs(ndimage.uniform_filter(residual, self._block | 1)).ravel()
-        stray = np.maximum(
-            smooth - np.float32(_STRAY_SIGNIFICANCE / (self._block | 1)) * stamp.sigma.ravel(), 0
-        )
+        smooth = np.abs(ndimage.uniform_filter(residual, side := self._block | 1)).ravel()
+        stray = np.maximum(smooth - np.float32(_STRAY_SIGNIFICANCE / side) * stamp.sigma.ravel(), 0)
         # Residuals fainter than the target are its own mismatch.
         stray *= stray + np.abs(self.neighbour_light) > light
         return self._block * (_NEIGHBOUR_MISMATCH * np.abs(self.neighbour_light) + _STRAY_REACH * stray)
@@ -169,9 +166,8 @@ class Scene:
         information = self._ripples**2 @ precision
         scores = (self._ripples @ (precision * residual)) ** 2 / (information + 1e-20)
         variance = 1 + _RIPPLES[:, None] ** 2 * information
-        cost = (scores / variance + np.log(variance)).sum(1) + (
-            np.log(_RIPPLES / Roughness().ripple) / 1.2
-        ) ** 2
+        unusual = np.log(_RIPPLES / Roughness().ripple) / 1.2  # fields differ by about a factor of three
+        cost = (scores / variance + np.log(variance)).sum(1) + unusual**2
         return _ABSORBED_RIPPLE * float(_RIPPLES[np.argmin(cost)])
 
     def _mismatch(self, light: np.ndarray, residual: np.ndarray) -> float:

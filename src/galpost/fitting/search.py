@@ -7,18 +7,18 @@ import numpy as np
 
 from . import priors
 from .model import ANGLE, BT, BULGE, FLUX, INDEX, RADIUS, RATIO, SKY, X, Y
-from .optimiser import Likelihood, Prior, Solution, minimise, prior_cost
+from .optimiser import Likelihood, Priors, Solution, minimise, prior_cost
 from .patterns import PsfError
 from .priors import Slice, SlotLimits
-from .scene import Roughness, Scene
+from .scene import Roughness, Surroundings
 
-_ROUNDS = 4
-_OPTIMISM, _HARMLESS = 5.0, 3.0
-_CENTRED = 0.15  # pixels
+_ROUNDS = 4  # the roughness has settled by then, or is swinging
+_OPTIMISM, _HARMLESS = 5.0, 3.0  # a second component removes most of one profile's mismatch
+_CENTRED = 0.15  # pixels: a linear term takes up a smaller shift
 _NEGLIGIBLE = 10.0  # in log posterior
-_LEAST_WEIGHT = 1e-4
+_LEAST_WEIGHT = 1e-4  # well outside the widest interval
 _STEEP_DISK = 1.7  # a disk with such an index may be standing in for the bulge
-_SHARP = 0.05  # in bt
+_SHARP = 0.05  # in bt: well below a slice's width
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Fit:
     """
 
     likelihood: Likelihood
-    prior: Prior
+    prior: Priors
     roughness: Roughness
     solutions: list[Solution]
     weights: np.ndarray
@@ -43,7 +43,7 @@ class Fit:
         return self.solutions[0].best
 
 
-def fit_jointly(scene: Scene, limits: SlotLimits, psf_error: PsfError) -> tuple[np.ndarray, Solution]:
+def fit_jointly(scene: Surroundings, limits: SlotLimits, psf_error: PsfError) -> tuple[np.ndarray, Solution]:
     """Fit the target and its neighbours as single profiles, and settle the scene on that.
 
     Returns:
@@ -53,12 +53,11 @@ def fit_jointly(scene: Scene, limits: SlotLimits, psf_error: PsfError) -> tuple[
     start = priors.starting_values(stamp.target, stamp.neighbours)
     prior = priors.sersic_prior(stamp, start, scene.roughness.ripple, limits, joint=True)
     solution = minimise(scene.likelihood, prior, start, limit=20)
-    return scene.settle(
-        solution.best, prior, [slot for slot in (X, Y) if slot not in limits], psf_error
-    ), solution
+    centre = [slot for slot in (X, Y) if slot not in limits]
+    return scene.settle(solution.best, prior, centre, psf_error), solution
 
 
-def fit_sersic(scene: Scene, single: np.ndarray, limits: SlotLimits, companion: Fit) -> Fit:
+def fit_sersic(scene: Surroundings, single: np.ndarray, limits: SlotLimits, companion: Fit) -> Fit:
     """Fit one Sérsic profile, on the sky that a bulge and disk left.
 
     One profile seldom describes a bright galaxy, so the result depends on how pixels are weighed. They keep
@@ -78,16 +77,14 @@ def fit_sersic(scene: Scene, single: np.ndarray, limits: SlotLimits, companion: 
     return Fit(scene.likelihood, prior, scene.roughness, [solution], np.ones(1), spent)
 
 
-def fit_bulge_disk(scene: Scene, single: np.ndarray, limits: SlotLimits) -> Fit:
+def fit_bulge_disk(scene: Surroundings, single: np.ndarray, limits: SlotLimits) -> Fit:
     """Fit a bulge and a disk once for each slice of bt, and weigh the solutions by their evidence."""
     search = _SliceSearch(scene, single, limits)
     (ripple, mismatch), light, shift = scene.review(single)
     # Noise as large as the first model's faults would excuse them, so the next starts with less.
     harmless = _HARMLESS * scene.noticeable_mismatch(light)
-    hopeful = Roughness(
-        min(ripple, 2 * Roughness().ripple), max(mismatch / _OPTIMISM, min(mismatch, harmless))
-    )
-    scene.weigh(hopeful, light)
+    hopeful = max(mismatch / _OPTIMISM, min(mismatch, harmless))
+    scene.weigh(Roughness(min(ripple, 2 * Roughness().ripple), hopeful), light)
     single = single + shift
     fit = search.attempt(single)
     # A better fit changes the roughness and the centre that the residuals show.
@@ -113,10 +110,10 @@ def fit_bulge_disk(scene: Scene, single: np.ndarray, limits: SlotLimits) -> Fit:
 class _SliceSearch:
     """Keeps a starting point for each slice from one attempt to the next."""
 
-    def __init__(self, scene: Scene, single: np.ndarray, limits: SlotLimits) -> None:
+    def __init__(self, scene: Surroundings, single: np.ndarray, limits: SlotLimits) -> None:
         self.scene, self.single, self.limits = scene, single, limits
         self.iterations = 0
-        self._priors: dict[Slice, Prior] = {}
+        self._priors: dict[Slice, Priors] = {}
         self._found: dict[Slice, tuple[float, Solution]] = {}
         self.restart()
 
@@ -170,10 +167,8 @@ class _SliceSearch:
         self.starts = {part: found[part].best if part in found else self.starts[part] for part in order}
         weights = np.exp([masses[part] - masses[ranked[0]] for part in ranked])
         weights = weights[: max(np.count_nonzero(weights > _LEAST_WEIGHT), 1)]
-        solutions = [found[part] for part in ranked[: len(weights)]]
-        return Fit(
-            scene.likelihood, prior, scene.roughness, solutions, weights / weights.sum(), self.iterations
-        )
+        solutions, weights = [found[part] for part in ranked[: len(weights)]], weights / weights.sum()
+        return Fit(scene.likelihood, prior, scene.roughness, solutions, weights, self.iterations)
 
     def _cost(self, part: Slice, solution: Solution) -> float:
         return solution.misfit + prior_cost(self._priors[part], solution.best)

@@ -7,28 +7,36 @@ import math
 
 import numpy as np
 
+from ..core import quantities
 from ..core.gaussians import Gaussians, fitted, joined
 from ..core.jit import kernel
+from ..core.quantities import STRUCTURE
 from ..render import sersic
 from ..render.structure import solve_structure
 from .linear import cholesky
 from .model import BLOCK, BT, BULGE, DISK, component_at, share_of
 from .search import Fit
 
-AXES = 5
+
+def _along(**sizes: float) -> np.ndarray:
+    return np.array([sizes.get(axis.name, 0.0) for axis in STRUCTURE])
+
+
+AXES, _BT, _RE = len(STRUCTURE), STRUCTURE.index(quantities.BT), STRUCTURE.index(quantities.RE)
 _STEP = 0.3  # in sigmas: a longer one would leave a curved valley, or be cut short by a bound
 _PURE_DISTANCE = 0.5  # how far beyond its end of bt a pure disk or bulge is put
-_STRAY_EFFECT = np.outer(*2 * [np.array([0, 0.7, 0.7, 0, 1])])
-_MISMATCH_EFFECT = np.outer(*2 * [np.array([0, 0.5, 0.5, 0, 0.25])]) + np.diag([0.5, 0, 0.2, 3.5, 0.2]) ** 2
-_FLOOR = np.diag([1e-3, 1e-3, 1e-3, 3e-3, 5e-4]) ** 2  # the renderer's and the tables' own errors
+# Light that is wrongly counted lies in the wings, so the radii move with the flux.
+_STRAY_EFFECT = np.outer(*2 * [_along(re_arcsec=0.7, re_major_arcsec=0.7, flux=1)])
+_MISMATCH_EFFECT = np.outer(*2 * [_along(re_arcsec=0.5, re_major_arcsec=0.5, flux=0.25)])
+_MISMATCH_EFFECT += np.diag(_along(bt=0.5, re_major_arcsec=0.2, axis_ratio=3.5, flux=0.2)) ** 2
+# The renderer's and the tables' own errors.
+_FLOOR = np.diag(_along(bt=1e-3, re_arcsec=1e-3, re_major_arcsec=1e-3, axis_ratio=3e-3, flux=5e-4)) ** 2
 
 
 def reduced(mixture: Gaussians, count: int) -> Gaussians:
     """Merge Gaussians of like bt until `count` at most are left, keeping pure disks and bulges apart."""
-    bt = mixture.means[:, 0]
-    groups = np.where(
-        bt < 0, -1, np.where(bt > 1, count, np.minimum(bt * (count - 2), count - 3).astype(int))
-    )
+    bt = mixture.means[:, _BT]
+    groups = np.digitize(bt, np.linspace(0, 1, count - 1))
     return joined([mixture.select(groups == group).merged() for group in np.unique(groups)])
 
 
@@ -84,12 +92,12 @@ def structure_points(draws: np.ndarray) -> np.ndarray:
 
 def mixture_of_points(points: np.ndarray, count: int) -> Gaussians:
     """Fit at most `count` Gaussians to points on the latent axes, keeping pure disks and bulges apart."""
-    bt, parts = points[:, 0], []
+    bt, parts = points[:, _BT], []
     groups = [group for group in (bt < 0, bt > 1, (bt >= 0) & (bt <= 1)) if group.any()]
     for group in groups:
         # The largest group gets the Gaussians that the others do not need.
         share = count - len(groups) + 1 if group is max(groups, key=np.count_nonzero) else 1
-        part = fitted(points[group], bt[group] + 1e-3 * points[group, 1], share, _FLOOR)
+        part = fitted(points[group], bt[group] + 1e-3 * points[group, _RE], share, _FLOOR)
         parts.append(part.scaled(group.mean()))
     return joined(parts)
 
@@ -97,10 +105,7 @@ def mixture_of_points(points: np.ndarray, count: int) -> Gaussians:
 def widened(mixture: Gaussians, stray: float, mismatch: float) -> Gaussians:
     """Add the errors that no number of pixels averages away.
 
-    Args:
-        mixture: The posterior if the model were right.
-        stray: The share of the flux that may belong to other sources.
-        mismatch: `Roughness.mismatch`. A profile that fails inside the stamp is extrapolated beyond it.
+    A share `stray` of the flux may belong to other sources, and a profile with a `mismatch` is extrapolated.
     """
     extra = min(stray, 0.5) ** 2 * _STRAY_EFFECT + mismatch**2 * _MISMATCH_EFFECT
     return mixture._replace(covariances=mixture.covariances + extra)
@@ -109,7 +114,7 @@ def widened(mixture: Gaussians, stray: float, mismatch: float) -> Gaussians:
 def _pooled(mixture: Gaussians) -> Gaussians:
     """Return one Gaussian for a mixture, with pure disks and bulges brought back to the ends of bt."""
     means = mixture.means.copy()
-    means[:, 0] = means[:, 0].clip(0, 1)
+    means[:, _BT] = means[:, _BT].clip(0, 1)
     return mixture._replace(means=means).merged()
 
 
@@ -124,6 +129,6 @@ def beside(single: Gaussians, reference: Gaussians) -> Gaussians:
     _, means, covariances = (np.repeat(array, len(reference.weights), 0) for array in single.merged())
     shift = means[0] - _pooled(reference).means[0]
     covariances += np.outer(shift, shift)
-    covariances[:, 0] = covariances[:, :, 0] = 0
-    means[:, 0], covariances[:, 0, 0] = reference.means[:, 0], reference.covariances[:, 0, 0]
+    covariances[:, _BT] = covariances[:, :, _BT] = 0
+    means[:, _BT], covariances[:, _BT, _BT] = reference.means[:, _BT], reference.covariances[:, _BT, _BT]
     return Gaussians(reference.weights, means, covariances)
