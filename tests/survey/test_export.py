@@ -54,7 +54,8 @@ def test_lsdb_opens_hats(catalog, tmp_path, monkeypatch):
     export(catalog, folder, hats=True, columns=["bt"], skip_unplaced=True)
     with pytest.raises(RequestError, match="overwrite"):
         export(catalog, folder, hats=True, skip_unplaced=True)
-    assert export(catalog, folder, hats=True, skip_unplaced=True, overwrite=True) == 59
+    written = export(catalog, folder, hats=True, skip_unplaced=True, overwrite=True)
+    assert len(written) == len(written["ra"]) == 59
     assert is_valid_catalog(folder, strict=True)
     opened = lsdb.open_catalog(folder)
     assert len({pixel.order for pixel in opened.get_healpix_pixels()}) > 1

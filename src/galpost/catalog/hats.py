@@ -25,8 +25,8 @@ _MAX_ORDER = 9
 _UNPLACED = np.iinfo(np.int64).max
 
 
-def write_hats(rows: Rows, folder: Path, skip_unplaced: bool, overwrite: bool) -> int:
-    """Write a catalogue that appears whole or not at all, and return its number of rows."""
+def write_hats(rows: Rows, folder: Path, skip_unplaced: bool, overwrite: bool) -> Rows:
+    """Write a catalogue that appears whole or not at all, and return the rows that it holds."""
     folder = folder.resolve()
     if folder.exists() and not (folder / "hats.properties").is_file():
         if not folder.is_dir() or any(folder.iterdir()):
@@ -50,7 +50,9 @@ def write_hats(rows: Rows, folder: Path, skip_unplaced: bool, overwrite: bool) -
             (scratch / "new").rename(folder)
     except OSError as error:
         raise RequestError(f"Cannot write {folder}: {error}. Mend this, and repeat the command.") from error
-    return count
+    return Rows.streamed(
+        rows.schema, count, lambda: (b.filter(_places(b) != _UNPLACED) for b in rows.batches())
+    )
 
 
 def _spatial_index(rows: Rows) -> np.ndarray:
@@ -58,14 +60,15 @@ def _spatial_index(rows: Rows) -> np.ndarray:
         name in rows.schema.names and is_number(rows.schema.field(name).type) for name in ("ra", "dec")
     ):
         raise RequestError("HATS needs the columns ra and dec, in degrees. Add them to the input table.")
-    parts = [np.empty(0, np.int64)]
-    for batch in rows.batches(["ra", "dec"]):
-        ra, dec = (column.to_numpy(zero_copy_only=False).astype(float) for column in batch.columns)
-        placed = np.isfinite(ra) & (np.abs(dec) <= 90)
-        parts.append(np.full(len(batch), _UNPLACED))
-        if placed.any():
-            parts[-1][placed] = compute_spatial_index(ra[placed] % 360, dec[placed])
-    return np.concatenate(parts)
+    return np.concatenate([np.empty(0, np.int64), *map(_places, rows.batches(["ra", "dec"]))])
+
+
+def _places(batch: pa.RecordBatch) -> np.ndarray:
+    ra, dec = (batch[name].to_numpy(zero_copy_only=False).astype(float) for name in ("ra", "dec"))
+    placed, index = np.isfinite(ra) & (np.abs(dec) <= 90), np.full(len(batch), _UNPLACED)
+    if placed.any():
+        index[placed] = compute_spatial_index(ra[placed] % 360, dec[placed])
+    return index
 
 
 def _write(rows: Rows, index: np.ndarray, count: int, folder: Path, name: str) -> None:

@@ -1,37 +1,56 @@
 """The ``galpost`` command. It parses arguments and calls the public API.
 
-Each module in `commands` has a Typer ``app``. They import nothing heavy until run, so that help is quick.
+Its modules import nothing heavy until a command runs, so that help is quick.
 """
 
 import gc
-import importlib
-import pkgutil
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from ..core.errors import RequestError
-from . import commands
-from .wording import for_command, option_names
+from . import data_commands, measure_commands, model_commands, report_commands
+from .wording import for_command, spell_for
+
+_SECTIONS = {
+    "Measure galaxies": measure_commands.app,
+    "Prepare and publish": data_commands.app,
+    "Test and compare": report_commands.app,
+    "Simulate, train and adapt": model_commands.app,
+}
+
+
+class _SectionedGroup(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, section in _SECTIONS.items():
+            names = typer.main.get_group(section).commands
+            with formatter.section(title):
+                formatter.write_dl([(name, self.commands[name].get_short_help_str(100)) for name in names])
+
 
 app = typer.Typer(
+    cls=_SectionedGroup,
     help="Measure galaxies' bulge-to-total ratio, radius and flux, each with a Bayesian posterior.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _module in pkgutil.iter_modules(commands.__path__):
-    app.add_typer(importlib.import_module(f"{commands.__name__}.{_module.name}").app)
+for _section in _SECTIONS.values():
+    app.add_typer(_section)
 
 
 def main() -> None:
     # Sweeping the libraries' objects for garbage, as they load and again at exit, is a fifth of a short run.
     gc.set_threshold(100_000)
+    command = typer.main.get_command(app)
+    spell_for(command, sys.argv[1:])
     try:
-        app(prog_name="galpost")
+        command(prog_name="galpost")
     except RequestError as error:
-        typer.echo(for_command(f"Error: {error}", dict(option_names(typer.main.get_command(app)))), err=True)
+        typer.echo(for_command(f"Error: {error}"), err=True)
         sys.exit(2)
     finally:
         gc.freeze()

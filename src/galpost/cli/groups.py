@@ -8,6 +8,11 @@ from typing import Any
 Command = Callable[..., None]
 
 
+def forwarded(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Return a command's ``locals()`` as keywords for the function of the same name."""
+    return {name: value for name, value in arguments.items() if name != "options"} | arguments["options"]
+
+
 def with_options(*groups: Callable[..., dict[str, Any]]) -> Callable[[Command], Command]:
     """Give a command each group's parameters, and pass on what the groups return as its ``**options``."""
 

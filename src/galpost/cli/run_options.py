@@ -7,11 +7,14 @@ import typer
 from typer import Option
 
 from ..core.errors import RequestError
+from .wording import for_command
 
 if TYPE_CHECKING:
     from ..catalog.results import Catalog
 
 Output = Annotated[Path, Option("--output", "-o", help="Catalogue to write: .parquet, .csv, .ecsv or .fits.")]
+Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Folder to write.")]
+Workers = Annotated[int | None, Option(min=1, help="Processes. Default: one for a short run, else all.")]
 Samples = Annotated[int, Option(min=0, help="Joint draws to store for each galaxy.")]
 Seed = Annotated[int, Option(help="Keys every random stream.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.")]
@@ -20,9 +23,7 @@ Progress = Annotated[bool, Option(help="Show the progress of a run that takes a 
 
 def run_options(
     overwrite: Overwrite = False,
-    workers: Annotated[
-        int | None, Option(min=1, help="Processes to use. Default: one for a short run, else every core.")
-    ] = None,
+    workers: Workers = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
     detect: Annotated[bool, Option("--detect", help="Find the sources in each image first.")] = False,
     redshift_column: Annotated[
@@ -63,6 +64,6 @@ def report(catalog: "Catalog", output: Path) -> None:
     if "no_zeropoint" in flags:
         typer.echo("mag is empty where there is no zero point. Give one with --zeropoint.", err=True)
     if first is not None:
-        typer.echo("First error, for {!r}: {}".format(*first), err=True)
+        typer.echo(f"First error, for {first[0]!r}: {for_command(first[1])}", err=True)
     if failed == len(catalog):
         raise typer.Exit(1)

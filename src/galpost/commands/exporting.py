@@ -15,8 +15,8 @@ def export(
     columns: Sequence[str] | None = None,
     skip_unplaced: bool = False,
     overwrite: bool = False,
-) -> int:
-    """Write a catalogue in another format, a block at a time, and return the number of rows written.
+) -> Catalog:
+    """Write a catalogue in another format, a block at a time, and return the rows that were written.
 
     Args:
         source: A catalogue, or its file.
@@ -32,6 +32,6 @@ def export(
     if hats:
         from ..catalog.hats import write_hats
 
-        return write_hats(catalog.rows, Path(output), skip_unplaced, overwrite)
+        return Catalog(write_hats(catalog.rows, Path(output), skip_unplaced, overwrite))
     catalog.write(output, overwrite=overwrite)
-    return len(catalog)
+    return catalog

@@ -1,18 +1,17 @@
+"""The commands for the HSC archive."""
+
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer, echo
 
 import galpost
 
-from ...core.errors import RequestError
-from ..groups import with_options
-from ..run_options import Overwrite, Progress
+from ..core.errors import RequestError
+from .groups import forwarded, with_options
+from .run_options import Overwrite, Progress
 
-hsc = Typer(no_args_is_help=True, help="Select galaxies from the HSC archive, and download their images.")
-app = Typer()
-app.add_typer(hsc, name="hsc")
+app = Typer(name="hsc", no_args_is_help=True, help="Select and download galaxies from the HSC archive.")
 
 
 def archive_options(
@@ -24,7 +23,7 @@ def archive_options(
     return {"archive": galpost.hsc.Archive(user=user, pause_seconds=pause, **address)}
 
 
-@hsc.command()
+@app.command()
 @with_options(archive_options)
 def select(
     output: Annotated[Path | None, Option("--output", "-o", help="Table to write.")] = None,
@@ -68,19 +67,21 @@ def select(
     cuts: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     text = None if sql is None else sql.read_text(encoding="utf-8-sig", errors="replace")
     if dry_run:
-        typer.echo("\n\n".join(galpost.hsc.queries(text, rerun=rerun, **cuts)))
+        echo("\n\n".join(galpost.hsc.queries(text, rerun=rerun, **cuts)))
     elif output is None:
         raise RequestError("Name the table to write with --output, or pass --dry-run to see the SQL.")
     else:
         table = galpost.hsc.select(output, sql=text, rerun=rerun, overwrite=overwrite, **options, **cuts)
-        typer.echo(f"Wrote {len(table):,} rows to {output}", err=True)
+        echo(f"Wrote {len(table):,} rows to {output}", err=True)
 
 
-@hsc.command()
+@app.command()
 @with_options(archive_options)
 def download(
-    table: Annotated[Path, Argument(help="A table with ra and dec, such as select writes.")],
-    output: Annotated[Path, Option("--output", "-o", help="Folder for the images and their table.")],
+    source: Annotated[
+        Path, Argument(metavar="TABLE", help="A table with ra and dec, such as select writes.")
+    ],
+    folder: Annotated[Path, Option("--output", "-o", help="Folder for the images and their table.")],
     band: Annotated[str | None, Option(help="For all rows. Default: that of each redshift bin.")] = None,
     size_arcsec: Annotated[
         float | None, Option("--size", help="A cutout's side in arcseconds. Default: that of each bin.")
@@ -95,20 +96,9 @@ def download(
     **options: Any,
 ) -> None:
     """Fetch a cutout and a PSF for each galaxy. The same command again resumes."""
-    result = galpost.hsc.download(
-        table,
-        output,
-        band=band,
-        size_arcsec=size_arcsec,
-        rerun=rerun,
-        image_type=image_type,
-        connections=connections,
-        overwrite=overwrite,
-        progress=progress,
-        **options,
-    )
-    typer.echo(f"{result.count:,} galaxies are ready in {result.table}", err=True)
+    result = galpost.hsc.download(**forwarded(locals()))
+    echo(f"{result.count:,} galaxies are ready in {result.table}", err=True)
     if result.missing:
-        typer.echo(f"{result.missing:,} lack a cutout or a PSF: see {result.missing_table}", err=True)
+        echo(f"{result.missing:,} lack a cutout or a PSF: see {result.missing_table}", err=True)
     if not result.count:
-        raise typer.Exit(1)
+        raise Exit(1)

@@ -1,3 +1,5 @@
+"""The commands that set catalogues against the truth or each other."""
+
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -5,18 +7,56 @@ from typer import Argument, Option, Typer, echo
 
 import galpost
 
-from ...core.errors import RequestError
-from ..groups import with_options
-from ..input_options import column_names
-from ..report_options import Band, column_option, match_options, pair_options
-from ..run_options import Output, Overwrite
+from ..core.errors import RequestError
+from .groups import forwarded, with_options
+from .input_options import column_names, input_options
+from .report_options import Band, Images, column_option, match_options, pair_options, report_options
+from .run_options import Output, Overwrite
+from .wording import for_command
 
-app = Typer(name="relation", help="Convert between Sérsic index and B/T.", no_args_is_help=True)
+app = Typer()
+relations = Typer(name="relation", help="Convert between Sérsic index and B/T.", no_args_is_help=True)
+app.add_typer(relations)
 
 Relation = Annotated[Path | None, Option(help="A file from `relation derive`. Default: the bundled one.")]
 
 
 @app.command()
+@with_options(report_options, match_options, input_options)
+def evaluate(
+    results: Annotated[list[Path], Argument(metavar="RESULT...", help="Catalogues to set side by side.")],
+    truth: Annotated[Path | None, Option(help="Table of true values. Without it, a quality report.")] = None,
+    names: Annotated[list[str] | None, Option("--name", help="What to call each result, in order.")] = None,
+    truth_columns: Annotated[list[str] | None, column_option("--truth-column", "the truth")] = None,
+    result_columns: Annotated[list[str] | None, column_option("--result-column", "a result")] = None,
+    measured_only: Annotated[
+        bool,
+        Option(
+            "--measured-only", help="Leave out galaxies with no result, rather than count them as misses."
+        ),
+    ] = False,
+    images: Images = None,
+    **options: Any,
+) -> None:
+    """Test a result's accuracy and uncertainties against true values."""
+    given = forwarded(locals())
+    given |= {name: column_names(given[name]) for name in ("truth_columns", "result_columns")}
+    echo(for_command(str(galpost.evaluate(**given))))
+
+
+@app.command()
+@with_options(report_options, match_options, pair_options)
+def compare(
+    first: Annotated[Path, Argument(help="A catalogue, of galpost or another program.")],
+    second: Annotated[Path, Argument(help="Another. Offsets are first minus second.")],
+    matches: Annotated[Path | None, Option(help="Table of the matched pairs to write.")] = None,
+    **options: Any,
+) -> None:
+    """Match two catalogues and report how well they agree."""
+    echo(for_command(str(galpost.compare(**forwarded(locals())))))
+
+
+@relations.command()
 @with_options(match_options, pair_options)
 def derive(
     first: Annotated[Path, Argument(help="A table with bt, or with sersic_n.")],
@@ -31,7 +71,7 @@ def derive(
     echo(f"Wrote {output}, from {relation.count:,} galaxies.", err=True)
 
 
-@app.command()
+@relations.command()
 def convert(
     sersic_n: Annotated[float | None, Option(min=0.01, max=100, help="Print the B/T at this index.")] = None,
     bt: Annotated[float | None, Option(min=0, max=1, help="Print the index at this B/T.")] = None,
@@ -49,7 +89,7 @@ def convert(
     echo(f"From {loaded.count:,} galaxies: {loaded.origin}", err=True)
 
 
-@app.command()
+@relations.command()
 def apply(
     table: Annotated[Path, Argument(help="A table with sersic_n or bt.")],
     output: Output,

@@ -1,0 +1,101 @@
+"""The commands that measure galaxies and show them."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer, echo
+
+import galpost
+
+from ..core.errors import RequestError
+from .groups import forwarded, with_options
+from .input_options import Input, input_options
+from .model_options import Device
+from .report_options import Images
+from .run_options import Output, Overwrite, Samples, Seed, model_options, report, run_options
+
+app = Typer()
+
+_PRESET_HELP = "paper-low, paper-mid or paper-high: the pipeline of Ghosh et al. 2023."
+Fixed = Annotated[
+    list[str] | None,
+    Option("--fix", metavar="NAME=VALUE", help="Hold a parameter, as in disk_n=1. Repeatable."),
+]
+Bounded = Annotated[
+    list[str] | None,
+    Option("--bound", metavar="NAME=LOW:HIGH", help="Bound a parameter, as in bulge_n=2:6. Repeatable."),
+]
+
+
+@app.command()
+@with_options(model_options, input_options, run_options)
+def predict(
+    source: Input,
+    output: Output,
+    samples: Samples = 0,
+    seed: Seed = 0,
+    device: Device = "auto",
+    format: Annotated[str, Option(help="galpost, or gampen for GaMPEN's summary columns.")] = "galpost",
+    pdf_dir: Annotated[Path | None, Option(help="Folder for GaMPEN's .npy densities of each galaxy.")] = None,
+    **options: Any,
+) -> None:
+    """Measure galaxies with the neural network."""
+    report(galpost.predict(**forwarded(locals())), output)
+
+
+@app.command()
+@with_options(input_options, run_options)
+def fit(
+    source: Input,
+    output: Output,
+    profile: Annotated[str, Option(help="bulge-disk, or sersic for a single profile.")] = "bulge-disk",
+    preset: Annotated[str | None, Option(help=_PRESET_HELP)] = None,
+    fix: Fixed = None,
+    bounds: Bounded = None,
+    mcmc: Annotated[bool, Option("--mcmc", help="Sample the full posterior.")] = False,
+    images: Annotated[Path | None, Option(metavar="DIR", help="Write data, model and residual here.")] = None,
+    samples: Samples = 0,
+    seed: Seed = 0,
+    **options: Any,
+) -> None:
+    """Measure galaxies by fitting their light profiles."""
+    given = forwarded(locals())
+    given["fix"] = {name: value for name, (value,) in _numbers(fix, "--fix", "disk_n=1").items()}
+    given["bounds"] = _numbers(bounds, "--bound", "bulge_n=2:6")
+    report(galpost.fit(**given), output)
+
+
+@app.command()
+@with_options(input_options)
+def show(
+    result: Annotated[Path, Argument(help="A catalogue of predict or fit.")],
+    output: Annotated[Path, Option("--output", "-o", help="Picture to write: .png or .pdf.")],
+    object_id: Annotated[str | None, Argument(help="The galaxy. Default: the first.")] = None,
+    images: Images = None,
+    quantities: Annotated[
+        list[str] | None, Option("--quantity", help="For the corner plot. Default: bt, re_arcsec and mag.")
+    ] = None,
+    truth: Annotated[Path | None, Option(help="Table of true values to mark.")] = None,
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> None:
+    """Draw one galaxy with its crop or its fitted model, and its posterior."""
+    galpost.show(**forwarded(locals()))
+    echo(f"Wrote {output}", err=True)
+
+
+def _numbers(settings: list[str] | None, option: str, example: str) -> dict[str, tuple[float, ...]]:
+    """Parse settings that have the form of `example`."""
+    parsed: dict[str, tuple[float, ...]] = {}
+    for setting in settings or ():
+        name, _, text = (part.strip() for part in setting.partition("="))
+        try:
+            numbers = tuple(map(float, text.split(":")))
+        except ValueError:
+            numbers = ()
+        if len(numbers) != example.count(":") + 1:
+            raise RequestError(f"Cannot read {option} {setting!r}. Write it as in {option} {example}.")
+        if name in parsed:
+            raise RequestError(f"{option} names {name} twice. Keep one.")
+        parsed[name] = numbers
+    return parsed
