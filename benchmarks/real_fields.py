@@ -10,8 +10,8 @@ import sys
 import numpy as np
 
 import galpost
-from galpost.analysis.pairs import Agreement
-from galpost.analysis.scoring import err68, percent
+from galpost.analysis.scoring.pairs import Agreement
+from galpost.analysis.scoring.scores import err68, percent
 from galpost.core.quantities import BT, MAG, RE
 
 FAINTEST = 23

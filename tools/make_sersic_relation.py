@@ -14,7 +14,7 @@ import galpost
 from galpost.simulation.description import Conditions, MagnitudeRadii, Population, Simulation
 from galpost.simulation.scenes import draw_scenes
 
-OUTPUT = Path(__file__).parents[1] / "src" / "galpost" / "analysis" / "sersic_relation.json"
+OUTPUT = Path(__file__).parents[1] / "src" / "galpost" / "analysis" / "population" / "sersic_relation.json"
 ORIGIN = (
     "simulated bulge and disk galaxies of magnitude 17.5 to 22 at HSC Wide depth and seeing; "
     "their true B/T against the index from galpost fit --profile sersic, for unflagged fits"

@@ -173,7 +173,7 @@ def test_quality_report_of_a_catalogue_with_gaps(tmp_path):
     ("options", "message"),
     [
         ({"output": "report.txt"}, ".html"),
-        ({"names": ["a", "b"]}, "--name"),
+        ({"names": ["a", "b"]}, "`names`"),
         ({"truth": {"object_id": ["a"], "other": [1]}}, "no true value"),
         ({"truth": {"bt": [0.5]}}, "both need object_id, or ra and dec"),
         ({"quantities": ["size"]}, "no quantity 'size'"),

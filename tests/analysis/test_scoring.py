@@ -10,7 +10,7 @@ from analysis.toy_results import toy, with_column
 from astropy.table import Table
 
 from galpost import RequestError
-from galpost.analysis.scoring import score
+from galpost.analysis.scoring.scores import score
 
 TRUTH = {"object_id": [1, 2, 3, 4], "bt": [0.1, 0.2, 0.3, 0.4], "flux": [10.0, 10, 10, 10]}
 RESULT = {"object_id": ["4", "3", "2", "1"], "bt": [0.8, 0.6, 0.4, 0.2], "flux": [20.0, 20, 20, 5]}

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import galpost
 from galpost import RequestError
-from galpost.analysis.sersic_relation import SersicRelation
+from galpost.analysis.population.sersic_relation import SersicRelation
 from galpost.cli import app
 
 

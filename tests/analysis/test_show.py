@@ -86,7 +86,7 @@ def test_a_prediction_shows_its_own_galaxy_and_crop(detect, field):
 def test_the_command_writes_pdf_and_png_and_keeps_existing_files(field):
     measure("in.csv", "out.csv")
     command = ["show", "out.csv", "-o", "one.pdf"]
-    assert "--images" in str(CliRunner().invoke(app, command).exception)
+    assert "`images`" in str(CliRunner().invoke(app, command).exception)
     command += ["--images", "in.csv", "--pixel-scale", "0.2"]
     assert CliRunner().invoke(app, command).exit_code == 0
     assert (field / "one.pdf").read_bytes().startswith(b"%PDF")
@@ -116,8 +116,8 @@ def test_the_gallery_puts_the_worst_galaxy_first_and_survives_lost_images(field)
         np.array(PLACES[::-1]), abs=1
     )
     (field / "in.csv").unlink()
-    assert "--images" in galpost.evaluate("out.parquet", truth=truth).sections[-1].text
-    assert "--images" in galpost.show("out.parquet").get_suptitle()
+    assert "`images`" in galpost.evaluate("out.parquet", truth=truth).sections[-1].text
+    assert "`images`" in galpost.show("out.parquet").get_suptitle()
 
 
 def test_a_fit_shows_a_model_that_leaves_only_noise(field):

@@ -7,7 +7,7 @@ from typing import Unpack
 import numpy as np
 import torch
 
-from ..analysis import style
+from ..analysis.figures import style
 from ..core.errors import RequestError
 from ..core.options import InputOptions, PathName
 from ..core.quantities import LEVELS
@@ -17,7 +17,7 @@ from ..training.coverage import best_widening, coverage, posteriors_for
 from ..training.examples import Examples, examples_from
 from ..training.models import Model, ModelName, load_model
 from ..training.recipe import validated
-from .gains import FEWEST_TO_TRUST, Report, figures
+from .gains import FEWEST_TO_TRUST, Gains, figures
 from .labels import Labels, match_labels
 from .material import readable
 
@@ -37,7 +37,7 @@ def calibrate(
     device: str = "auto",
     overwrite: bool = False,
     **options: Unpack[InputOptions],
-) -> Report:
+) -> Gains:
     """Scale a model's posterior widths so that they cover the labels, and write the new model.
 
     Galaxies that the model was fine-tuned on are left out. The reported coverage is cross-validated.
@@ -98,7 +98,7 @@ def calibrate(
     after = figures(posteriors.widened(widening), examples)
     loaded.history.append({"stage": "calibrate", "galaxies": examples.size, "before": before, "after": after})
     loaded.save(Path(output))
-    return Report(examples.size, before, after, notes)
+    return Gains(examples.size, before, after, notes)
 
 
 def scan_dropout(model: Model, examples: Examples) -> dict[float, np.ndarray]:

@@ -20,7 +20,7 @@ from ..training.models import Model, ModelName, load_model
 from ..training.optimisation import optimise
 from ..training.recipe import Limits, Recipe, RecipeName, recipe_values, validated
 from ..training.stages import TRAINING, SimulatedScenes, limits_for, prior_of, running
-from .gains import FEWEST_TO_TRUST, Report, figures
+from .gains import FEWEST_TO_TRUST, Gains, figures
 from .labels import Labels, match_labels
 from .material import CHUNK, InjectedScenes, LabelledScenes, readable
 
@@ -65,7 +65,7 @@ def finetune(
     overwrite: bool = False,
     progress: bool = True,
     **options: Unpack[InputOptions],
-) -> Report:
+) -> Gains:
     """Adapt a model to a survey, recalibrate it, write it, and report on galaxies that it did not see.
 
     Args:
@@ -118,7 +118,7 @@ def finetune(
         {"stage": "finetune", "curve": curve, "before": before, "after": after, **material.record}
     )
     tuned.save(Path(output))
-    return Report(material.test.size, before, after, notes)
+    return Gains(material.test.size, before, after, notes)
 
 
 def split(items: Sequence[Item], ids: Sequence[str], seed: int) -> tuple[list[Item], ...]:

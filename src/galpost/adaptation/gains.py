@@ -4,20 +4,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..core import marginals
+from ..analysis.scoring.outcomes import Outcome
+from ..analysis.scoring.ranking import exact_ranks, tie_breakers
+from ..analysis.scoring.scores import Scores, in_brief
 from ..core.mixtures import Mixtures
-from ..core.quantities import LEVELS
-from ..training.coverage import coverage
 from ..training.examples import Examples
-
-Figures = dict[str, dict[str, float]]
 
 FEWEST_TO_TRUST = 100
 """With fewer galaxies, a coverage of 68% is uncertain by five points or more."""
 
 
 @dataclass
-class Report:
+class Gains:
     """Figures for galaxies that took no part in the change. Printing it gives a table.
 
     Attributes:
@@ -29,8 +27,8 @@ class Report:
     """
 
     count: int
-    before: Figures
-    after: Figures
+    before: Scores
+    after: Scores
     notes: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
@@ -46,21 +44,11 @@ class Report:
         return "\n".join(lines + self.notes)
 
 
-def figures(posteriors: Mixtures, examples: Examples) -> Figures:
+def figures(posteriors: Mixtures, examples: Examples) -> Scores:
     """Score posteriors, which are in the units of the examples' targets."""
-    targets, result = examples.targets.numpy().astype(float), {}
-    covered = 100 * coverage(posteriors, targets)
-    for index, axis in enumerate(posteriors.axes):
-        medians = marginals.summarise(axis, *posteriors.marginal(axis.name), np.zeros(0))[:, 0]
-        labels = axis.from_latent(targets[:, index])
-        errors = (np.log(medians / labels) if axis.transform == "log" else medians - labels)[
-            ~np.isnan(labels)
-        ]
-        if len(errors):
-            result[axis.name] = {
-                "err68": float(np.quantile(abs(errors), LEVELS["68"])),
-                "bias": float(np.median(errors)),
-                "cover68": float(covered[index, 0]),
-                "cover95": float(covered[index, 1]),
-            }
-    return result
+    medians, shares, scores = posteriors.summaries(), tie_breakers(examples.size), {}
+    for axis, targets in zip(posteriors.axes, examples.targets.numpy().astype(float).T, strict=True):
+        if np.isfinite(labels := axis.from_latent(targets)).any():
+            ranks = exact_ranks(posteriors, axis.name, labels, shares)
+            scores[axis.name] = in_brief(Outcome(axis, labels, medians[axis.name], {}, ranks))
+    return scores

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..analysis.columns import open_table
 from ..analysis.matching import match_ids
 from ..analysis.selection import Selection, select_all
+from ..analysis.translation import open_table
 from ..core.errors import RequestError
 from ..core.quantities import FLUX, MAG, Quantity
 from ..inputs.settings import Row

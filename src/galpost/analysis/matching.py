@@ -37,9 +37,9 @@ def match_rows(
     found = match_ids(rows, others) if method == "id" else match_sky(rows, others, radius_arcsec)
     if (found < 0).all():
         problem = (
-            "share no object_id. If both have ra and dec, use --match sky"
+            "share no object_id. If both have ra and dec, use `match='sky'`"
             if method == "id"
-            else f"have no pair within {radius_arcsec:g} arcsec. Raise --radius, or use --match id"
+            else f"have no pair within {radius_arcsec:g} arcsec. Raise `radius_arcsec`, or use `match='id'`"
         )
         raise RequestError(f"{rows.name} and {others.name} {problem}.")
     return found
@@ -101,7 +101,7 @@ def _unit_vectors(rows: Selection) -> tuple[np.ndarray, np.ndarray]:
     ra, dec = np.radians(rows["ra"]), np.radians(rows["dec"])
     placed = np.flatnonzero(np.isfinite(ra) & (np.abs(dec) <= np.pi / 2))
     if not len(placed):
-        raise RequestError(f"{rows.name} has no valid ra and dec. Give them in degrees, or use --match id.")
+        raise RequestError(f"{rows.name} has no valid ra and dec. Give them in degrees, or use `match='id'`.")
     ra, dec = ra[placed], dec[placed]
     return placed, np.column_stack([np.cos(ra) * np.cos(dec), np.sin(ra) * np.cos(dec), np.sin(dec)])
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..core import marginals
 from ..core.mixtures import Mixtures
 from ..core.quantities import LEVELS
+from ..core.ranks import rank_span
 from ..network.widening import Widening
 from .examples import Examples
 from .models import Model
@@ -32,10 +32,8 @@ def coverage(posteriors: Mixtures, targets: np.ndarray) -> np.ndarray:
     for index, axis in enumerate(posteriors.axes):
         known = ~np.isnan(targets[:, index])
         if known.any():
-            values = targets[known, index].astype(float)[:, None]
-            low = high = marginals.cumulative_probability(*posteriors[known].marginal(axis.name), values)
-            if axis.transform == "fraction":  # a label on a point mass has a range of ranks
-                low, high = np.where(values <= 0, 0, low), np.where(values >= 1, 1, high)
+            labels = axis.from_latent(targets[known, index].astype(float))
+            low, high = (end[:, None] for end in rank_span(posteriors[known], axis.name, labels))
             inside = np.minimum(high, 1 - tails) - np.maximum(low, tails)
             result[index] = np.where(
                 high > low, inside.clip(0) / np.maximum(high - low, 1e-300), inside >= 0

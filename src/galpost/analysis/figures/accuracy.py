@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ...core.quantities import LEVELS, Quantity
-from ..outcomes import difference, read_intervals
-from ..scoring import equal_groups
-from ..style import COLOURS, GUIDE, HALO, add_legend, colour, label, panels, plain, styled
-from ..trial import Trial, drawn_quantities
-from .marks import add_count_bar, density, edges, is_log, set_axis, span
+from ..scoring.outcomes import difference, read_intervals
+from ..scoring.scores import equal_groups
+from ..scoring.trial import Trial, drawn_quantities
+from .marks import add_count_bar, density, edges, is_log, note, set_axis, span
+from .style import COLOURS, GUIDE, HALO, add_legend, colour, label, panels, plain, styled
 
 _CENTRAL = [50 - 50 * LEVELS["68"], 50, 50 + 50 * LEVELS["68"]]
 
@@ -58,15 +58,7 @@ def residual_histograms(trials: Sequence[Trial]) -> Figure:
             text = "mean {mean:.2g}   median {median:.2g}   $\\sigma$ {std:.3g}".format(
                 **trials[index].scores[name]
             )
-            axes.text(
-                0.03,
-                0.96 - 0.08 * line,
-                text,
-                color=colour(index),
-                size=7,
-                va="top",
-                transform=axes.transAxes,
-            )
+            note(axes, 0.03, 0.96 - 0.08 * line, text, color=colour(index))
         headroom = min(0.05 + 0.08 * len(residuals), 0.7)
         axes.axvline(0, ymax=1 - headroom, **GUIDE)
         set_axis(axes, "x", (-reach, reach))
@@ -89,9 +81,8 @@ def distributions(trials: Sequence[Trial]) -> Figure:
         limits = span(np.concatenate(list(columns.values())), is_log(quantity))
         bins = edges(limits, int(np.clip(max(map(len, columns.values())) ** 0.5, 6, 40)), is_log(quantity))
         for index, values in columns.items():
-            axes.stairs(
-                np.histogram(values[np.isfinite(values)], bins)[0], bins, color=colour(index), linewidth=1.3
-            )
+            counts = np.histogram(values[np.isfinite(values)], bins)[0]
+            axes.stairs(counts, bins, color=colour(index), linewidth=1.3)
         set_axis(axes, "x", limits, is_log(quantity))
         axes.set_xlabel(label(quantity.name))
     grid[0, 0].set_ylabel("Galaxies")

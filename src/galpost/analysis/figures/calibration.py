@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 
 from ...core.morphology import BULGE_LIMIT, DISK_LIMIT
 from ...core.quantities import LEVELS
-from ..scoring import equal_groups, percent, sampling_error
-from ..style import COLOURS, GUIDE, add_legend, colour, label, panels, plain, styled
-from ..trial import Trial, drawn_quantities
+from ..scoring.scores import equal_groups, percent, sampling_error
+from ..scoring.trial import Trial, drawn_quantities
 from .marks import edges, is_log, set_axis, span
+from .style import COLOURS, GUIDE, add_legend, colour, label, panels, plain, styled
 
 _MARKERS = dict(zip(LEVELS, "os^", strict=True))
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..pairs import Agreement
-from ..sersic_relation import SersicRelation
-from ..style import COLOURS, GUIDE, label, panels, plain, styled
-from .marks import add_count_bar, density, is_log, set_axis, span
+from ..population.sersic_relation import SersicRelation
+from ..scoring.pairs import Agreement
+from .marks import add_count_bar, density, is_log, note, set_axis, span
+from .style import COLOURS, GUIDE, label, panels, plain, styled
 
 _FEWEST_A_BIN = 3
 _FEWEST_TO_BIN = 30
@@ -44,7 +44,7 @@ def against_each_other(agreements: Sequence[Agreement], first: str, second: str)
                 x, [numbers["first"] for numbers in bins], "o", color=COLOURS[1], markeredgecolor="white"
             )
         if np.isfinite(correlation := agreement.numbers["spearman"]):
-            upper.text(0.04, 0.96, f"Spearman {correlation:.2f}", va="top", size=8, transform=upper.transAxes)
+            note(upper, 0.04, 0.96, f"Spearman {correlation:.2f}", size=8)
         upper.set_title(label(agreement.quantity.name))
         lower.set(xlabel=plain(second), ylabel="ln ratio" if log else "Difference")
     grid[0, 0].set_ylabel(plain(first))

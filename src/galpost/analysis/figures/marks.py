@@ -1,6 +1,6 @@
 """The ways of drawing many galaxies that several figures share."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from ...core.quantities import Quantity
-from ..style import COLOURS
+from .style import COLOURS
 
 Span = tuple[float, float]
 _COUNTS = LinearSegmentedColormap.from_list("counts", ["#c3dcee", "#4f9bcb", "#0a4f8f", "#050f2c"])
@@ -23,10 +23,8 @@ def span(values: np.ndarray, log: bool = False, tail: float = _TAIL) -> Span:
     usable = np.log(values[np.isfinite(values) & (values > 0)]) if log else values[np.isfinite(values)]
     if not len(usable):
         usable = np.array([0.0, 1.0])
-    low, high = (
-        np.percentile(usable, tail, method="lower"),
-        np.percentile(usable, 100 - tail, method="higher"),
-    )
+    low = np.percentile(usable, tail, method="lower")
+    high = np.percentile(usable, 100 - tail, method="higher")
     margin = 0.04 * (high - low) or 0.1 * max(abs(low), 1)
     ends = np.array([low - margin, high + margin])
     low, high = np.exp(ends) if log else ends
@@ -51,6 +49,11 @@ def set_axis(axes: Axes, which: Literal["x", "y"], limits: Span, log: bool = Fal
     axis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axis.set_minor_formatter(NullFormatter())
     axes.minorticks_off()
+
+
+def note(axes: Axes, x: float, y: float, text: str, size: int = 7, va: str = "top", **style: Any) -> None:
+    """Write small text, by default hanging from a place given as fractions of the panel."""
+    axes.text(x, y, text, transform=axes.transAxes, size=size, va=va, **style)
 
 
 def edges(limits: Span, count: int, log: bool = False) -> np.ndarray:

@@ -10,7 +10,8 @@ from matplotlib.colors import AsinhNorm, Normalize
 from matplotlib.figure import Figure
 
 from ...core.cutout import Cutout, window_slices
-from ..style import COLOURS, HALO, panels, styled
+from .marks import note
+from .style import COLOURS, HALO, panels, styled
 
 _GREYS = colormaps["gray_r"].with_extremes(bad="#cfe3f2")
 _SIGNED = colormaps["RdBu_r"].with_extremes(bad="0.8")
@@ -70,16 +71,7 @@ def add_scale_bar(axes: Axes, width_arcsec: float) -> None:
     length = max(step * decade for step in (1, 2, 5) if step * decade <= width_arcsec / 3 * 1.001)
     ends = [0.05, 0.05 + length / width_arcsec]
     axes.plot(ends, [0.05, 0.05], color=COLOURS[1], transform=axes.transAxes, scalex=False, scaley=False)
-    axes.text(
-        0.05,
-        0.07,
-        f"{length:g}\N{DOUBLE PRIME}",
-        color=COLOURS[1],
-        size=8,
-        va="bottom",
-        path_effects=HALO,
-        transform=axes.transAxes,
-    )
+    note(axes, 0.05, 0.07, f"{length:g}\N{DOUBLE PRIME}", color=COLOURS[1], va="bottom", path_effects=HALO)
 
 
 def side_for(cutout: Cutout, radius_arcsec: float) -> int:

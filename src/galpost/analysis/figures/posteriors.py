@@ -13,8 +13,8 @@ from scipy.ndimage import gaussian_filter
 from ...core.errors import RequestError
 from ...core.posterior import Posterior
 from ...core.quantities import BT, FLUX, LEVELS, MAG, RE, RE_MAJOR
-from ..style import COLOURS, GUIDE, label, plain, styled
-from .marks import Span, set_axis
+from .marks import Span, note, set_axis
+from .style import COLOURS, GUIDE, label, plain, styled
 
 _SHADES = dict(zip(LEVELS, ("#5b9fd0", "#a5cbe6", "#deecf6"), strict=True))
 _DRAWS = 100_000
@@ -35,14 +35,11 @@ def quantities_to_draw(posterior: Posterior, asked: Sequence[str] | None) -> lis
 
 def describe(median: float, low: float, high: float) -> str:
     """Return a value and its interval, to the digits that the interval's width warrants."""
-    digits = (
-        int(np.clip(1 - np.floor(np.log10(max(high - low, 1e-300))), 0, 300))
-        if np.isfinite(high - low)
-        else 3
-    )
+    if not np.isfinite(high - low):
+        return f"{median:.3f}" if abs(median) < 1e7 else f"{median:.3g}"
+    digits = int(np.clip(1 - np.floor(np.log10(max(high - low, 1e-300))), 0, 300))
     form = f".{digits}f" if digits <= 5 and abs(median) < 1e7 else ".3g"
-    interval = f" [{low:{form}}, {high:{form}}]" if np.isfinite(high - low) else ""
-    return f"{median:{form}}{interval}"
+    return f"{median:{form}} [{low:{form}}, {high:{form}}]"
 
 
 @styled
@@ -120,16 +117,7 @@ def _draw_marginal(axes: Axes, posterior: Posterior, name: str, limits: Span) ->
                 axes.plot(
                     [end, end], [0, 0.85 * top * mass], color=COLOURS[0], linewidth=4, solid_capstyle="butt"
                 )
-                side = "right" if end else "left"
-                axes.text(
-                    0.9 if end else 0.1,
-                    0.96,
-                    f"P({end}) = {mass:.0%}",
-                    ha=side,
-                    va="top",
-                    size=7,
-                    transform=axes.transAxes,
-                )
+                note(axes, 0.1 + 0.8 * end, 0.96, f"P({end}) = {mass:.0%}", ha="right" if end else "left")
     axes.set(ylim=(0, top), yticks=[])
     axes.set_title(f"{label(name)}\n{describe(posterior.median(name), *intervals['68'])}", size=8)
 

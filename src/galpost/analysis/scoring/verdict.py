@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from ..core.quantities import LEVELS
+from ...core.quantities import LEVELS
+from ...core.ranks import END_WIDTH
 from .joint import JointTest
 from .outcomes import Outcome
-from .ranks import END_WIDTH
-from .scoring import equal_groups, percent, sampling_error
+from .scores import equal_groups, percent, sampling_error
 
 CALIBRATED, UNTESTED, INCONCLUSIVE = "calibrated", "no uncertainties", "too few to tell"
 _STANDARD_ERRORS = 3
@@ -25,7 +25,7 @@ _FEWEST_TO_PASS = 200  # with fewer, coverage can be 10 points off unnoticed
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     """A short name for how a quantity's uncertainties fared, and the evidence."""
 
     name: str
@@ -36,15 +36,15 @@ class Finding:
         return self.name not in (CALIBRATED, UNTESTED, INCONCLUSIVE)
 
 
-def diagnose(outcome: Outcome, against: dict[str, np.ndarray]) -> list[Finding]:
+def diagnose(outcome: Outcome, against: dict[str, np.ndarray]) -> list[Diagnosis]:
     """Judge the measured rows of one quantity, overall and in thirds of each array in `against`."""
-    faults: dict[str, Finding] = {}
+    faults: dict[str, Diagnosis] = {}
     for pulls, truth_above in _pulls(outcome):
         for finding in _centre_and_width(pulls, truth_above):
             faults.setdefault(finding.name, finding)
     if not outcome.hits:
         above = np.sign(-outcome.error[outcome.measured])
-        return [*_bias(above[above != 0] > 0), Finding(UNTESTED, "the result has no intervals or samples")]
+        return [*_bias(above[above != 0] > 0), Diagnosis(UNTESTED, "the result has no intervals or samples")]
     hits = {key: inside[outcome.measured] for key, inside in outcome.hits.items()}
     subsets = {name: values[outcome.measured] for name, values in against.items()}
     # An interval must take a point mass whole, so it may rightly hold too much.
@@ -54,19 +54,19 @@ def diagnose(outcome: Outcome, against: dict[str, np.ndarray]) -> list[Finding]:
     )
 
 
-def diagnose_joint(test: JointTest) -> list[Finding]:
+def diagnose_joint(test: JointTest) -> list[Diagnosis]:
     """Judge the joint posterior."""
-    findings: list[Finding] = []
+    findings: list[Diagnosis] = []
     for key, points in _POINTS.items():
         if not findings and (departure := _departure(test.hits[key], LEVELS[key], points)):
             evidence = f"{percent(test.hits[key]):.1f}% of truths are in the {LEVELS[key]:.2%} region"
-            findings.append(Finding("too narrow" if departure < 0 else "too wide", evidence))
+            findings.append(Diagnosis("too narrow" if departure < 0 else "too wide", evidence))
     # One more standard error than elsewhere, since this is the largest of several.
     if test.leftover_correlation > max(_CORRELATION, (_STANDARD_ERRORS + 1) / len(test.levels) ** 0.5):
         evidence = (
             f"errors keep a correlation of {test.leftover_correlation:.2f} that the posteriors do not give"
         )
-        findings.append(Finding("wrong correlations", evidence))
+        findings.append(Diagnosis("wrong correlations", evidence))
     return findings or [_pass(test.hits)]
 
 
@@ -93,7 +93,7 @@ def _pulls(outcome: Outcome) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         yield pulls, (outcome.true > outcome.found)[usable]
 
 
-def _centre_and_width(pulls: np.ndarray, truth_above: np.ndarray) -> Iterator[Finding]:
+def _centre_and_width(pulls: np.ndarray, truth_above: np.ndarray) -> Iterator[Diagnosis]:
     if not len(pulls):
         return
     bias = list(_bias(truth_above))
@@ -105,23 +105,23 @@ def _centre_and_width(pulls: np.ndarray, truth_above: np.ndarray) -> Iterator[Fi
     if departure := _departure(scatter <= 1, LEVELS["68"], _POINTS["68"]):
         evidence = f"{percent(scatter <= 1):.1f}% of truths are within one sigma"
         evidence += " once the bias is removed" if bias else ""
-        yield Finding("too narrow" if departure < 0 else "too wide", evidence)
+        yield Diagnosis("too narrow" if departure < 0 else "too wide", evidence)
 
 
-def _bias(truth_above: np.ndarray) -> Iterator[Finding]:
+def _bias(truth_above: np.ndarray) -> Iterator[Diagnosis]:
     if departure := _departure(truth_above, 0.5, _BIAS_POINTS):
         side = "low" if departure > 0 else "high"
-        yield Finding(f"biased {side}", f"{50 + abs(departure):.0f}% of measurements are too {side}")
+        yield Diagnosis(f"biased {side}", f"{50 + abs(departure):.0f}% of measurements are too {side}")
 
 
-def _outliers(hits: dict[str, np.ndarray]) -> Iterator[Finding]:
+def _outliers(hits: dict[str, np.ndarray]) -> Iterator[Diagnosis]:
     if "95" in hits and _departure(hits["95"], LEVELS["95"], _POINTS["95"]) < 0:
-        yield Finding("too many outliers", f"{percent(~hits['95']):.1f}% are outside the 95.45% interval")
+        yield Diagnosis("too many outliers", f"{percent(~hits['95']):.1f}% are outside the 95.45% interval")
 
 
 def _unevenness(
     hits: dict[str, np.ndarray], against: dict[str, np.ndarray], may_exceed: bool
-) -> Iterator[Finding]:
+) -> Iterator[Diagnosis]:
     if "68" not in hits:
         return
     for name, values in against.items():
@@ -129,17 +129,17 @@ def _unevenness(
         for place, inside in zip(("lowest", "middle", "highest"), thirds, strict=False):
             departure = _departure(inside, LEVELS["68"], _SUBSET_POINTS)
             if departure < 0 or (departure > 0 and not may_exceed):
-                yield Finding(
+                yield Diagnosis(
                     "uneven", f"68.27% coverage is {percent(inside):.1f}% in the {place} third of {name}"
                 )
                 return
 
 
-def _pass(hits: dict[str, np.ndarray]) -> Finding:
+def _pass(hits: dict[str, np.ndarray]) -> Diagnosis:
     key, inside = next(iter(hits.items()))
     if not len(inside):
-        return Finding(INCONCLUSIVE, "no galaxy was measured")
+        return Diagnosis(INCONCLUSIVE, "no galaxy was measured")
     evidence = f"{percent(inside):.1f}% of {len(inside):,} truths covered at {LEVELS[key]:.2%}"
     if key != "68" and (departure := _departure(inside, LEVELS[key], _POINTS["95"])):
-        return Finding("too narrow" if departure < 0 else "too wide", evidence)
-    return Finding(CALIBRATED if len(inside) >= _FEWEST_TO_PASS else INCONCLUSIVE, evidence)
+        return Diagnosis("too narrow" if departure < 0 else "too wide", evidence)
+    return Diagnosis(CALIBRATED if len(inside) >= _FEWEST_TO_PASS else INCONCLUSIVE, evidence)

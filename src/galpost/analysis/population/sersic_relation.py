@@ -4,20 +4,19 @@ import json
 from dataclasses import asdict, dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..catalog.results import Catalog
-from ..core.errors import RequestError
-from ..core.options import PathName
-from ..core.quantities import BT, LEVELS
-from ..files.atomic import atomic_path, check_destination
-from .columns import ColumnMap, open_table
-from .matching import RADIUS_ARCSEC, Method
-from .pairs import Pairs, pair_tables, spearman
-from .selection import SERSIC_N, TableLike
+from ...catalog.results import Catalog
+from ...core.errors import RequestError
+from ...core.options import PathName
+from ...core.quantities import BT, LEVELS
+from ...files.atomic import atomic_path, check_destination
+from ..scoring.pairs import Pairs, pair_tables, spearman
+from ..selection import SERSIC_N, TableLike
+from ..translation import ColumnMap, open_table
 
 FORMAT_VERSION = 1
 FEWEST_GALAXIES = 20
@@ -46,6 +45,9 @@ class SersicRelation:
         count: The galaxies that it was made from.
         spearman: Their rank correlation.
         origin: What they were.
+
+    >>> bool(galpost.SersicRelation.load().bt_from_n(1.0).median < 0.2)
+    True
     """
 
     bt_given_n: list[list[float]]
@@ -85,38 +87,15 @@ class SersicRelation:
                 f"A relation needs at least {FEWEST_GALAXIES} galaxies that differ in both sersic_n and bt, "
                 f"and {len(index)} have both values. Match more galaxies."
             )
-        return cls(
-            _quantiles(index, ratio),
-            _quantiles(ratio, index),
-            len(index),
-            round(spearman(index, ratio), 4),
-            origin,
-        )
+        tables = _quantiles(index, ratio), _quantiles(ratio, index)
+        return cls(*tables, len(index), round(spearman(index, ratio), 4), origin)
 
     @classmethod
-    def from_tables(
-        cls,
-        first: TableLike,
-        second: TableLike,
-        *,
-        match: Method | None = None,
-        radius_arcsec: float = RADIUS_ARCSEC,
-        columns: ColumnMap | None = None,
-        first_columns: ColumnMap | None = None,
-        band: str = "r",
-    ) -> "SersicRelation":
-        """Derive the relation from a table with ``bt`` and one with ``sersic_n``, matched as in `compare`."""
-        pairs = pair_tables(
-            first,
-            second,
-            match=match,
-            radius_arcsec=radius_arcsec,
-            columns=columns,
-            first_columns=first_columns,
-            band=band,
-        )
+    def from_tables(cls, first: TableLike, second: TableLike, **matching: Any) -> "SersicRelation":
+        """Derive it from a table with ``bt`` and one with ``sersic_n``, matched by `compare`'s keywords."""
+        pairs = pair_tables(first, second, **matching)
         if (values := index_and_ratio(pairs)) is None:
-            raise RequestError("One table needs a column bt and the other sersic_n. Map them with --column.")
+            raise RequestError("One table needs a column bt and the other sersic_n. Map them in `columns`.")
         return cls.from_values(*values)
 
     def save(self, path: PathName, *, overwrite: bool = False) -> None:
@@ -141,7 +120,7 @@ class SersicRelation:
         ways = {"bt_from_n": (SERSIC_N.name, self.bt_from_n), "n_from_bt": (BT.name, self.n_from_bt)}
         estimates = {name: convert(rows[given]) for name, (given, convert) in ways.items() if given in rows}
         if not estimates:
-            raise RequestError(f"{rows.name} has neither sersic_n nor bt. Map one with --column.")
+            raise RequestError(f"{rows.name} has neither sersic_n nor bt. Map one in `columns`.")
         added = {
             name if key == "median" else f"{name}_{key}": values
             for name, estimate in estimates.items()

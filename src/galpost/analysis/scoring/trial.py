@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from ..core import morphology
-from ..core.quantities import BT, FLUX, LEVELS, MAG, RE, RE_MAJOR, Quantity
+from ...core import morphology
+from ...core.quantities import BT, FLUX, MAG, RE, RE_MAJOR, Quantity
+from ..selection import Selection
 from .joint import JointTest, joint_test
 from .outcomes import Outcome, difference, read_intervals
-from .scoring import Scores, equal_groups, err68, percent, sampling_error, scores_of
-from .selection import Selection
-from .verdict import Finding, diagnose, diagnose_joint
+from .scores import Scores, equal_groups, in_brief, percent, scores_of
+from .verdict import Diagnosis, diagnose, diagnose_joint
 
 CLEAN = "(no flag)"
 _MOST_FLAGS = 30
@@ -54,7 +54,7 @@ class Trial:
         }
 
     @cached_property
-    def findings(self) -> dict[str, list[Finding]]:
+    def findings(self) -> dict[str, list[Diagnosis]]:
         """How the uncertainties fared, for each quantity and ``joint``."""
         against = {name: self.result[name] for name in self.brightness_and_size}
         findings = {name: diagnose(outcome, against) for name, outcome in self.outcomes.items()}
@@ -113,16 +113,15 @@ class Trial:
             "labels": {name: self._of_label(name, rows) for name, rows in self.labels.items()},
         }
         if self.outcomes:
-            numbers["scores"] = {name: scores | self._errors(name) for name, scores in self.scores.items()}
+            numbers["scores"] = self.scores
             numbers["findings"] = {name: [f.name for f in found] for name, found in self.findings.items()}
             numbers["bins"] = {name: self._bins(name) for name in self.brightness_and_size}
         if self.joint:
-            cover = {f"cover{key}": percent(inside) for key, inside in self.joint.hits.items()}
             numbers["joint"] = {
                 "quantities": list(self.joint.names),
                 "count": len(self.joint.levels),
                 "leftover_correlation": self.joint.leftover_correlation,
-                **cover,
+                **{f"cover{key}": percent(inside) for key, inside in self.joint.hits.items()},
             }
         return numbers
 
@@ -130,14 +129,6 @@ class Trial:
         return next(
             (q for q in choices if q.name in self.result and np.isfinite(self.result[q.name]).any()), None
         )
-
-    def _errors(self, name: str) -> dict[str, float]:
-        scores = self.scores[name]
-        return {
-            f"cover{key}_error": sampling_error(scores[f"cover{key}"] / 100, int(scores["count"]))
-            for key in LEVELS
-            if f"cover{key}" in scores
-        }
 
     def _distribution(self, quantity: Quantity) -> dict[str, float]:
         columns = {f"p{share}": (self.result[quantity.name], share) for share in (5, 50, 95)}
@@ -151,18 +142,13 @@ class Trial:
 
     def _of_subset(self, rows: np.ndarray) -> dict[str, Any]:
         """Summarise the rows of a mask."""
-        scores = {}
-        for name, outcome in self.outcomes.items():
-            known = rows & outcome.known
-            cover = {f"cover{key}": percent(inside[known]) for key, inside in outcome.hits.items()}
-            scores[name] = {"err68": err68(outcome.error[known]), **cover}
+        scores = {name: in_brief(outcome, rows) for name, outcome in self.outcomes.items()}
         return {"count": int(rows.sum())} | ({"scores": scores} if scores else {})
 
     def _bins(self, name: str) -> list[dict[str, Any]]:
         values, bins = self.result[name], []
         for group in equal_groups(values):
-            rows = np.zeros(len(values), bool)
-            rows[group] = True
+            rows = np.bincount(group, minlength=len(values)) > 0
             low, middle, high = values[group[[0, len(group) // 2, -1]]].tolist()
             bins.append({"low": low, "median": middle, "high": high, **self._of_subset(rows)})
         return bins

@@ -5,13 +5,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..core.cutout import Cutout
-from ..core.errors import RequestError, RowError
-from ..core.options import InputOptions
-from ..inputs.targets import Source, Targets, open_targets
-from ..tables.formats import BLOCK_ROWS
-from ..tables.identifiers import ROW
-from .selection import Selection
+from ...core.cutout import Cutout
+from ...core.errors import RequestError, RowError
+from ...core.options import InputOptions
+from ...inputs.targets import Source, Targets, open_targets
+from ...tables.formats import BLOCK_ROWS
+from ...tables.identifiers import ROW
+from ..selection import Selection
 
 
 def recorded_source(result: Selection) -> Source | None:

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.errors import RequestError
-from ..core.quantities import LEVELS, Quantity
-from .ranks import marginal_ranks, sample_count, testable_levels
-from .selection import Selection
+from ...core.errors import RequestError
+from ...core.quantities import LEVELS, Quantity
+from ..selection import Selection
+from .ranking import marginal_ranks, sample_count, testable_levels
 
 Intervals = dict[str, tuple[np.ndarray, np.ndarray]]
 NAMING_ADVICE = "Name or map columns as bt, re_arcsec, re_major_arcsec, axis_ratio, flux, mag or sersic_n."

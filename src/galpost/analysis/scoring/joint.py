@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from ..core.mixtures import Mixtures
-from ..core.quantities import BT, FLUX, MAG, RE, RE_MAJOR, Quantity, reported
+from ...core.mixtures import Mixtures
+from ...core.quantities import BT, FLUX, MAG, RE, RE_MAJOR, Quantity, reported
+from ...core.ranks import END_WIDTH, span_over_ends
+from ..selection import Selection
 from .outcomes import Outcome
-from .ranks import END_WIDTH, spread_over_ends, testable_levels, tie_breakers
-from .selection import Selection
+from .ranking import testable_levels, tie_breakers
 
 _MOST_ROWS = 100_000  # enough for a sampling error of 0.15 points
 _FEWEST_SAMPLES = 20
@@ -77,7 +78,8 @@ def _within_posteriors(
     for rows, posteriors in result.posteriors():
         ranks = _conditional_ranks(posteriors, {q: values[rows] for q, values in truths.items()})
         if BT in truths:
-            ranks[-1] = spread_over_ends(ranks[-1], truths[BT][rows], shares[rows])
+            low, high = span_over_ends(ranks[-1], truths[BT][rows])
+            ranks[-1] = low + shares[rows] * (high - low)
         pulls[rows] = special.ndtri(np.clip(ranks.T, 0, 1))
     return special.chdtr(len(truths), (pulls**2).sum(axis=1)), pulls
 

@@ -7,19 +7,19 @@ from typing import Unpack
 
 import numpy as np
 
-from ..core.errors import RequestError
-from ..core.options import InputOptions, PathName
-from ..inputs.targets import Source
+from ...core.errors import RequestError
+from ...core.options import InputOptions, PathName
+from ...inputs.targets import Source
+from ..figures.pictures import gallery
+from ..matching import RADIUS_ARCSEC, Method, choose_method, match_rows
+from ..scoring.outcomes import NAMING_ADVICE, outcomes
+from ..scoring.trial import Trial
+from ..selection import Selection, TableLike
+from ..translation import ColumnMap, open_table
+from ..viewing.lookup import recorded_source
 from . import sections
-from .columns import ColumnMap, open_table
-from .cutouts import recorded_source
-from .examples import exhibits, typical_cases, worst_cases
-from .figures.pictures import gallery
-from .matching import RADIUS_ARCSEC, Method, choose_method, match_rows
-from .outcomes import NAMING_ADVICE, outcomes
+from .cases import exhibits, typical_cases, worst_cases
 from .report import Report, Section, check_outputs, stamped
-from .selection import Selection, TableLike
-from .trial import Trial
 
 
 def evaluate(
@@ -59,6 +59,10 @@ def evaluate(
         figure_format: ``pdf`` or ``png``.
         overwrite: Whether to replace existing files.
         options: How to read `images`.
+
+    >>> result = {"object_id": ["a", "b"], "mag": [20.1, 21.0], "mag_err": [0.1, 0.1]}
+    >>> print(galpost.evaluate(result, truth={"object_id": ["a", "b"], "mag": [20, 21]}).verdict[0].text)
+    result 1: no fault shows, but these galaxies are too few to confirm the uncertainties.
     """
     check_outputs(output, figure_format, overwrite)
     listed = results if isinstance(results, list | tuple) else [results]
@@ -95,7 +99,7 @@ def _names(tables: Sequence[TableLike], given: Sequence[str] | None) -> Sequence
         raise RequestError("There is no result to evaluate. Give at least one.")
     if given:
         if len(given) != len(tables) or len(set(given)) != len(given):
-            raise RequestError(f"Give a different --name for each of the {len(tables)} results, or none.")
+            raise RequestError(f"Give {len(tables)} different `names`, one for each result, or none.")
         return given
     paths = [
         os.fspath(t) if isinstance(t, str | os.PathLike) else f"result {n}" for n, t in enumerate(tables, 1)
@@ -132,14 +136,10 @@ def _trial(
 
 
 def _example_section(trials: Sequence[Trial], images: Source | None, options: InputOptions) -> Section:
+    title, choose, text = "Examples", typical_cases, "Galaxies drawn at random from each label and flag."
     if trials[0].outcomes:
-        title, choose, text = (
-            "Worst cases",
-            worst_cases,
-            "The largest errors, each relative to its quantity's err68.",
-        )
-    else:
-        title, choose, text = "Examples", typical_cases, "Galaxies drawn at random from each label and flag."
+        title, choose = "Worst cases", worst_cases
+        text = "The largest errors, each relative to its quantity's err68."
     chosen = {trial: choose(trial) for trial in trials}
     pictures = {}
     for trial, examples in chosen.items():
@@ -151,12 +151,8 @@ def _example_section(trials: Sequence[Trial], images: Source | None, options: In
                     raise
     shown = [trial for trial in trials if pictures.get(trial)]
     if not shown:
-        text += " Their images were not found: give the input that was measured with --images to see them."
-    table = sections.table_of(
-        trials,
-        ["object_id", "Values", "Flags"],
-        lambda t: ([e.object_id, e.reason, e.flags] for e in chosen[t]),
-        labels=3,
-    )
+        text += " Their images were not found: give the input that was measured as `images` to see them."
+    header = ["object_id", "Values", "Flags"]
+    table = sections.table_of(trials, header, lambda t: (case[1:] for case in chosen[t]), labels=3)
     plots = sections.plots_of(trials, "gallery", f"{title}.", lambda trial: gallery(pictures[trial]), shown)
     return Section(title, text, [table], plots)

@@ -1,16 +1,13 @@
-"""Where true values fall within posteriors. For honest posteriors, these ranks are uniform on (0, 1)."""
+"""The ranks of true values among a result's samples, or within its stored posteriors."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from ..core.marginals import FRACTION_BINS
-from ..core.mixtures import Mixtures
-from ..core.quantities import LEVELS, Quantity, reported
-from .selection import Selection
-
-END_WIDTH = 0.5 / FRACTION_BINS
-"""A fraction this close to 0 or 1 counts as being there, as in the catalogue's binning."""
+from ...core.mixtures import Mixtures
+from ...core.quantities import LEVELS, Quantity, reported
+from ...core.ranks import END_WIDTH, rank_span
+from ..selection import Selection
 
 
 def marginal_ranks(result: Selection, truths: Mapping[Quantity, np.ndarray]) -> dict[Quantity, np.ndarray]:
@@ -29,8 +26,14 @@ def marginal_ranks(result: Selection, truths: Mapping[Quantity, np.ndarray]) -> 
         shares = tie_breakers(len(result))
         for rows, posteriors in result.posteriors():
             for quantity, values in exact.items():
-                values[rows] = _within_mixtures(posteriors, quantity, truths[quantity][rows], shares[rows])
+                values[rows] = exact_ranks(posteriors, quantity.name, truths[quantity][rows], shares[rows])
     return ranks | exact
+
+
+def exact_ranks(posteriors: Mixtures, name: str, truth: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Return each truth's rank, at its share of the way through any point mass."""
+    low, high = rank_span(posteriors, name, truth)
+    return low + shares * (high - low)
 
 
 def sample_count(result: Selection, quantity: Quantity) -> int:
@@ -66,21 +69,6 @@ def _among_samples(result: Selection, quantity: Quantity, truth: np.ndarray) -> 
     ranked = np.isfinite(start)
     start[ranked] += span[ranked] * tie_breakers(int(ranked.sum()))
     return start
-
-
-def _within_mixtures(
-    posteriors: Mixtures, quantity: Quantity, truth: np.ndarray, shares: np.ndarray
-) -> np.ndarray:
-    if quantity.transform != "fraction":
-        return posteriors.probability_below(quantity.name, truth)
-    below = posteriors.probability_below(quantity.name, np.clip(truth, END_WIDTH, 1 - END_WIDTH))
-    return spread_over_ends(below, truth, shares)
-
-
-def spread_over_ends(below: np.ndarray, fraction: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Turn probabilities below a fraction clipped to `END_WIDTH` from its ends into uniform ranks."""
-    ends = [fraction < END_WIDTH, fraction > 1 - END_WIDTH]
-    return np.select(ends, [shares * below, below + shares * (1 - below)], below)
 
 
 def _snapped(fraction: np.ndarray) -> np.ndarray:

@@ -170,7 +170,7 @@ def _from_simard(rows: Selection, band: str) -> Selection:
     if MAG.name in rows or not {"gg2d", "rg2d"} & names.keys():
         return rows
     if magnitude not in names:
-        raise RequestError(f"{rows.name} has no column {magnitude}. Choose its other band with --band.")
+        raise RequestError(f"{rows.name} has no column {magnitude}. Choose its other `band`.")
     known = {
         MAG.name: magnitude,
         "mag_err": f"e{magnitude}",

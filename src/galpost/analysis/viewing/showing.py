@@ -10,18 +10,18 @@ from matplotlib.colors import AsinhNorm
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import Circle, Rectangle
 
-from ..core.cutout import Cutout
-from ..core.errors import RequestError, RowError
-from ..core.options import InputOptions, PathName
-from ..core.posterior import Posterior
-from ..core.quantities import RE
-from ..inputs.targets import Source
-from .columns import open_table
-from .cutouts import read_cutouts, recorded_source
-from .figures.pictures import add_scale_bar, draw_cutout, draw_pixels, side_for, sky_and_noise, stretch
-from .figures.posteriors import corner_figure, describe, draw_corner, quantities_to_draw
-from .selection import Selection, TableLike, select_all
-from .style import COLOURS, check_figure_path, label, plain, save, styled
+from ...core.cutout import Cutout
+from ...core.errors import RequestError, RowError
+from ...core.options import InputOptions, PathName
+from ...core.posterior import Posterior
+from ...core.quantities import RE
+from ...inputs.targets import Source
+from ..figures.pictures import add_scale_bar, draw_cutout, draw_pixels, side_for, sky_and_noise, stretch
+from ..figures.posteriors import corner_figure, describe, draw_corner, quantities_to_draw
+from ..figures.style import COLOURS, check_figure_path, label, plain, save, styled
+from ..selection import Selection, TableLike, select_all
+from ..translation import open_table
+from .lookup import read_cutouts, recorded_source
 
 _WINDOW = 1024
 
@@ -93,7 +93,7 @@ def _portrait(
     )
     lines = _heading(name, row, galaxy, summarise=posterior is None)
     if cutout is None and recorded_source(galaxy) is not None:
-        lines.append("The image was not found: give the input with --images.")
+        lines.append("The image was not found: give the input as `images`.")
     figure.suptitle("\n".join(lines), size="medium" if posterior is None else "large")
     widths = [width for width in (_picture_width(cutout, row), side * (posterior is not None)) if width]
     parts = figure.subfigures(1, len(widths), width_ratios=widths, squeeze=False)[0]
@@ -125,7 +125,7 @@ def _cutout(
 ) -> Cutout | None:
     window = _WINDOW
     if _is_fit(row):
-        from ..fitting.detection import WINDOW
+        from ...fitting.detection import WINDOW
 
         window = WINDOW
     try:
@@ -137,7 +137,7 @@ def _cutout(
             return None
         reason = str(error).rstrip(".")
         raise RequestError(
-            f"Cannot read the image of {name!r}: {reason}. Give the input that was measured with --images."
+            f"Cannot read the image of {name!r}: {reason}. Give the input that was measured as `images`."
         ) from error
     return cutout
 
@@ -187,7 +187,7 @@ def _draw_prediction(figure: SubFigure, cutout: Cutout, row: Mapping[str, Any]) 
 
 
 def _draw_fit(figure: SubFigure, cutout: Cutout, row: Mapping[str, Any]) -> None:
-    from ..fitting.images import fit_images
+    from ...fitting.images import fit_images
 
     fit = fit_images(cutout, row)
     (image, mask), (model, residual) = figure.subplots(2, 2)

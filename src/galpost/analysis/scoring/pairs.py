@@ -6,12 +6,12 @@ from functools import cache, cached_property
 import numpy as np
 from scipy.stats import spearmanr
 
-from ..core.quantities import AXIS_RATIO, FLUX, LEVELS, MAG, RE, RE_MAJOR, Quantity
-from .columns import ColumnMap, open_table, rescaled
-from .matching import Method, choose_method, match_rows
+from ...core.quantities import AXIS_RATIO, FLUX, LEVELS, MAG, RE, RE_MAJOR, Quantity
+from ..matching import RADIUS_ARCSEC, Method, choose_method, match_rows
+from ..selection import Selection, TableLike
+from ..translation import ColumnMap, open_table, rescaled
 from .outcomes import Intervals, difference, read_intervals, shared_quantities
-from .scoring import err68, percent
-from .selection import Selection, TableLike
+from .scores import err68, percent
 
 _FEWEST_TO_CORRELATE = 3
 _BINS = 10
@@ -130,12 +130,11 @@ class Pairs:
 def pair_tables(
     first: TableLike,
     second: TableLike,
-    *,
-    match: Method | None,
-    radius_arcsec: float,
-    columns: ColumnMap | None,
-    first_columns: ColumnMap | None,
-    band: str,
+    match: Method | None = None,
+    radius_arcsec: float = RADIUS_ARCSEC,
+    columns: ColumnMap | None = None,
+    first_columns: ColumnMap | None = None,
+    band: str = "r",
 ) -> Pairs:
     """Open two tables and match them one to one, by default on the sky."""
     one, other = open_table(first, "first", first_columns, band), open_table(second, "second", columns, band)
@@ -160,8 +159,8 @@ def _with_circular_radius(table: Selection, other: Selection) -> Selection:
 @cache
 def _circular_radii() -> tuple[np.ndarray, np.ndarray]:
     """Return axis ratios, and the half-light circle of a profile with each and a semi-major radius of 1."""
-    from ..render.profiles import Component
-    from ..render.structure import NO_POINTS, half_light_radius
+    from ...render.profiles import Component
+    from ...render.structure import NO_POINTS, half_light_radius
 
     ratios = np.linspace(0.02, 1, 50)
     profiles = (Component(1.0, 0.0, 0.0, 1.0, 2.0, ratio, 0.0) for ratio in ratios)

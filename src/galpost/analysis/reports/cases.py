@@ -1,26 +1,25 @@
 """Choosing the galaxies that a report names and shows."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from ..core.cutout import Cutout
-from ..core.options import InputOptions
-from ..core.quantities import RE, RE_MAJOR
-from ..inputs.targets import Source
-from .cutouts import read_cutouts
-from .figures.pictures import Exhibit
+from ...core.cutout import Cutout
+from ...core.options import InputOptions
+from ...core.quantities import RE, RE_MAJOR
+from ...inputs.targets import Source
+from ..figures.pictures import Exhibit
+from ..figures.style import plain
+from ..scoring.scores import err68
+from ..scoring.trial import CLEAN, Trial, drawn_quantities
+from ..viewing.lookup import read_cutouts
 from .report import number
-from .scoring import err68
-from .style import plain
-from .trial import CLEAN, Trial, drawn_quantities
 
 _COUNT = 12
 _WINDOW = 384
 
 
-@dataclass(frozen=True)
-class Example:
+class Example(NamedTuple):
     """A row of a trial, and why it was chosen."""
 
     row: int
@@ -72,13 +71,8 @@ def exhibits(
     radius = next((name for name in (RE_MAJOR.name, RE.name) if name in trial.result), None)
     radii = trial.result[radius] if radius else np.full(len(trial.result), np.nan)
     return [
-        Exhibit(
-            cutout,
-            radii[example.row],
-            plain(example.object_id),
-            f"{plain(example.reason)}\n{plain(example.flags)}",
-        )
-        for example, cutout in zip(examples, cutouts, strict=True)
+        Exhibit(cutout, radii[row], plain(object_id), f"{plain(reason)}\n{plain(flags)}")
+        for (row, object_id, reason, flags), cutout in zip(examples, cutouts, strict=True)
         if isinstance(cutout, Cutout)
     ]
 

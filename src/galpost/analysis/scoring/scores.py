@@ -1,16 +1,19 @@
 """Accuracy and coverage as plain numbers."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
+import pyarrow.compute as pc
 
-from ..core.quantities import LEVELS, MAG
-from .columns import open_table
-from .matching import match_rows
+from ...core.quantities import LEVELS, MAG
+from ..matching import match_rows
+from ..selection import Selection, TableLike
+from ..translation import open_table
 from .outcomes import Outcome, outcomes
-from .selection import Selection, TableLike
 
 Scores = dict[str, dict[str, float]]
+_GROSS_ERROR = 0.1  # a smaller miss does little harm, however narrow the interval
 
 
 def score(result: TableLike, truth: TableLike) -> Scores:
@@ -31,6 +34,12 @@ def score(result: TableLike, truth: TableLike) -> Scores:
         - ``cover68``, ``95``, ``99``: by rank if the result has samples or no intervals, else by interval.
           Ranks among fewer than 741 samples cannot test 99.73%.
         - ``worst68``: the ``cover68`` furthest from nominal among thirds of the sample in measured magnitude.
+        - ``flagged``: percent of rows with a flag. ``fooled``: percent that have none, and yet are outside
+          their 99.73% interval and off by over 0.1. Both need those intervals and a ``flags`` column.
+
+    >>> truth = {"object_id": ["a", "b"], "mag": [20.0, 21.0]}
+    >>> galpost.score({"object_id": ["b", "a"], "mag": [21.5, 20.5]}, truth)["mag"]["bias"]
+    0.5
     """
     results, truths = open_table(result, "the result"), open_table(truth, "the truth")
     results = results.aligned(match_rows(truths, results, "id"))
@@ -40,28 +49,33 @@ def score(result: TableLike, truth: TableLike) -> Scores:
 def scores_of(by_quantity: dict[str, Outcome], result: Selection) -> Scores:
     """Return what `score` does, from outcomes and the rows that they were made of."""
     by_brightness = np.argsort(result[MAG.name]) if MAG.name in result else None
+    clean = np.asarray(pc.equal(result.text("flags"), "")) if "flags" in result else None
     return {
-        name: accuracy(outcome) | _coverage(outcome, by_brightness) for name, outcome in by_quantity.items()
+        name: _accuracy(outcome) | _coverage(outcome, by_brightness) | _flagging(outcome, clean)
+        for name, outcome in by_quantity.items()
     }
 
 
-def accuracy(outcome: Outcome) -> dict[str, float]:
-    """Return the numbers of `score` that do not concern the uncertainties."""
-    measured = outcome.measured
-    numbers = {
-        "count": int(outcome.known.sum()),
-        "missing": int((outcome.known & ~measured).sum()),
-        "err68": err68(outcome.error[outcome.known]),
-    }
-    if not measured.any():
-        return numbers | dict.fromkeys(("bias", "mean", "median", "std"), math.nan)
-    residual = outcome.found[measured] - outcome.true[measured]
-    return numbers | {
-        "bias": float(np.median(outcome.error[measured])),
-        "mean": float(residual.mean()),
-        "median": float(np.median(residual)),
-        "std": float(residual.std()),
-    }
+def in_brief(outcome: Outcome, rows: np.ndarray | bool = True) -> dict[str, float]:
+    """Return ``err68``, ``bias`` and the coverage, for the rows of a mask."""
+    known, measured = rows & outcome.known, outcome.error[rows & outcome.measured]
+    bias = float(np.median(measured)) if len(measured) else math.nan
+    cover = {f"cover{key}": percent(inside[known]) for key, inside in outcome.hits.items()}
+    return {"err68": err68(outcome.error[known]), "bias": bias, **cover}
+
+
+def _accuracy(outcome: Outcome) -> dict[str, float]:
+    count, residual = int(outcome.known.sum()), (outcome.found - outcome.true)[outcome.measured]
+    statistics: dict[str, Callable] = {"mean": np.mean, "median": np.median, "std": np.std}
+    moments = {key: float(of(residual)) if len(residual) else math.nan for key, of in statistics.items()}
+    return {"count": count, "missing": count - len(residual), **in_brief(outcome), **moments}
+
+
+def _flagging(outcome: Outcome, clean: np.ndarray | None) -> dict[str, float]:
+    if clean is None or "99" not in outcome.intervals:
+        return {}
+    fooled = clean & ~outcome.interval_hits["99"] & ~(np.abs(outcome.error) <= _GROSS_ERROR)
+    return {"fooled": percent(fooled[outcome.known]), "flagged": percent(~clean[outcome.known])}
 
 
 def err68(errors: np.ndarray) -> float:
@@ -97,6 +111,8 @@ def _coverage(outcome: Outcome, by_brightness: np.ndarray | None) -> dict[str, f
         for kind, hits in kinds.items()
         for key, inside in hits.items()
     }
+    for key in headline:
+        numbers[f"cover{key}_error"] = sampling_error(numbers[f"cover{key}"] / 100, int(outcome.known.sum()))
     if "68" in headline and by_brightness is not None and outcome.known.sum() >= 3:
         thirds = np.array_split(headline["68"][by_brightness[outcome.known[by_brightness]]], 3)
         numbers["worst68"] = max(map(percent, thirds), key=lambda cover: abs(cover - 100 * LEVELS["68"]))

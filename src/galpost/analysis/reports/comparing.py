@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..core.errors import RequestError
-from ..core.options import PathName
-from ..core.quantities import FLUX, LEVELS, RE, RE_MAJOR
-from ..tables.writers import check_output, write_table
-from .columns import ColumnMap
-from .figures.comparison import against_each_other, index_against_ratio
-from .matching import RADIUS_ARCSEC, Method, separations
-from .outcomes import NAMING_ADVICE
-from .pairs import Agreement, Pairs, pair_tables
+from ...core.errors import RequestError
+from ...core.options import PathName
+from ...core.quantities import FLUX, LEVELS, RE, RE_MAJOR
+from ...tables.writers import check_output, write_table
+from ..figures.comparison import against_each_other, index_against_ratio
+from ..matching import RADIUS_ARCSEC, Method, separations
+from ..population.sersic_relation import SersicRelation, can_relate, index_and_ratio
+from ..scoring.outcomes import NAMING_ADVICE
+from ..scoring.pairs import Agreement, Pairs, pair_tables
+from ..selection import TableLike
+from ..translation import ColumnMap
 from .report import Plot, Report, Section, Statement, Table, check_outputs, number, stamped
-from .selection import TableLike
-from .sersic_relation import SersicRelation, can_relate, index_and_ratio
 
 
 def compare(
@@ -55,19 +55,15 @@ def compare(
         figures: A folder for a file of each figure.
         figure_format: ``pdf`` or ``png``.
         overwrite: Whether to replace existing files.
+
+    >>> ours = {"object_id": ["a", "b"], "mag": [20.5, 21.5]}
+    >>> galpost.compare(ours, ours | {"mag": [20, 21]}).numbers["quantities"]["mag"]["offset"]
+    0.5
     """
     check_outputs(output, figure_format, overwrite)
     if matches is not None:
         check_output(Path(matches), overwrite)
-    pairs = pair_tables(
-        first,
-        second,
-        match=match,
-        radius_arcsec=radius_arcsec,
-        columns=columns,
-        first_columns=first_columns,
-        band=band,
-    )
+    pairs = pair_tables(first, second, match, radius_arcsec, columns, first_columns, band)
     pairs = replace(pairs, first=pairs.first.limited_to(quantities))
     paths = [pairs.first.name, pairs.second.name]
     names = short if len(set(short := [Path(path).name for path in paths])) == 2 else paths
@@ -91,13 +87,8 @@ def compare(
         f"Matched {len(pairs.first):,} {how}, of {len(pairs.first.source):,} galaxies in {names[0]} "
         f"and {len(pairs.second.source):,} in {names[1]}."
     )
-    report = Report(
-        " against ".join(names),
-        [Statement(text, "neutral", details)],
-        notes,
-        sections,
-        stamped("comparison", numbers),
-    )
+    verdict = [Statement(text, "neutral", details)]
+    report = Report(" against ".join(names), verdict, notes, sections, stamped("comparison", numbers))
     report.write(output, figures=figures, figure_format=figure_format, overwrite=overwrite)
     if matches is not None:
         write_table(_pair_table(pairs), matches, overwrite)
@@ -194,12 +185,8 @@ def _relation_section(relation: SersicRelation, sersic_n: np.ndarray, bt: np.nda
         "derive on these tables."
     )
     caption = "The median (solid), and the central 68.27% (dashed) and 95.45% (dotted), in each direction."
-    return Section(
-        "Sérsic index and B/T",
-        text,
-        tables,
-        [Plot("sersic-relation", caption, partial(index_against_ratio, relation, sersic_n, bt))],
-    )
+    plot = Plot("sersic-relation", caption, partial(index_against_ratio, relation, sersic_n, bt))
+    return Section("Sérsic index and B/T", text, tables, [plot])
 
 
 def _pair_table(pairs: Pairs) -> pa.Table:

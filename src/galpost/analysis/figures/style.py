@@ -1,9 +1,8 @@
 """The look that every figure shares. Nothing here touches pyplot or Matplotlib's global settings for good."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -12,12 +11,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 from matplotlib.rcsetup import cycler
 
-from ..core.errors import RequestError
-from ..core.options import PathName
-from ..files.atomic import atomic_path, check_destination
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+from ...core.errors import RequestError
+from ...core.options import PathName
+from ...files.atomic import atomic_path, check_destination
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
@@ -58,15 +54,8 @@ _LABELS = {
 }
 
 
-def styled(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Decorate a function that makes figures, so that it runs with the shared settings."""
-
-    @functools.wraps(draw)
-    def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        with matplotlib.rc_context(_SETTINGS):
-            return draw(*args, **kwargs)
-
-    return wrapper
+styled = matplotlib.rc_context(_SETTINGS)
+"""Decorates a function that makes figures, so that it runs with the shared settings."""
 
 
 def panels(

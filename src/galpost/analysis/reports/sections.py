@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from ..core.morphology import BULGE_LIMIT, DISK_LIMIT
-from ..core.quantities import LEVELS
-from .figures import accuracy, calibration
-from .outcomes import read_intervals
+from ...core.morphology import BULGE_LIMIT, DISK_LIMIT
+from ...core.quantities import LEVELS
+from ..figures import accuracy, calibration
+from ..scoring.outcomes import read_intervals
+from ..scoring.scores import percent, sampling_error
+from ..scoring.trial import CLEAN, Trial, drawn_quantities
+from ..scoring.verdict import CALIBRATED, INCONCLUSIVE
 from .report import Plot, Section, Statement, Table, number
-from .scoring import percent, sampling_error
-from .trial import CLEAN, Trial, drawn_quantities
-from .verdict import CALIBRATED, INCONCLUSIVE
 
 _NOTABLE_MISSING = 0.02
 
@@ -39,11 +39,8 @@ def statement(trial: Trial) -> Statement:
         details.append(f"{name}: {lead}" + "; ".join(f"{f.name} ({f.evidence})" for f in findings))
     faults = dict.fromkeys(f.name for findings in trial.findings.values() for f in findings if f.is_fault)
     if faults:
-        text = (
-            "do not take these results at face value: "
-            + "; ".join(f"{f} ({', '.join(by_name[f])})" for f in faults)
-            + "."
-        )
+        listed = "; ".join(f"{fault} ({', '.join(by_name[fault])})" for fault in faults)
+        text = f"do not take these results at face value: {listed}."
     elif CALIBRATED in by_name:
         text = f"the uncertainties hold for {', '.join(by_name[CALIBRATED])}."
     elif not measured:
@@ -160,26 +157,22 @@ def accuracy_section(trials: Sequence[Trial]) -> Iterator[Section]:
     def rows(trial: Trial) -> Iterator[list[str]]:
         for name, scores in trial.scores.items():
             values = (number(scores[key]) for key in ("err68", "bias", "mean", "median", "std"))
-            yield [name, f"{scores['count']:,}", f"{scores['missing']:,}", *values]
+            shares = (number(scores.get(key), ".1f") for key in ("fooled", "flagged"))
+            yield [name, f"{scores['count']:,}", f"{scores['missing']:,}", *values, *shares]
 
     text = (
         "68.27% of errors are within err68, and bias is the median error; for radii, flux and Sérsic index "
-        "both are natural logarithms of measured over true, so 0.05 is about 5%. The last three columns "
-        "describe measured minus true in the quantity's own units, over the measured rows."
+        "both are natural logarithms of measured over true, so 0.05 is about 5%. The next three columns "
+        "describe measured minus true in the quantity's own units, over the measured rows. Fooled rows have "
+        "no flag, yet are outside their 99.73% interval and off by over 0.1."
     )
     header = ["Quantity", "Galaxies", "Missing", "err68", "Bias", "Mean", "Median", "Standard deviation"]
+    header += ["Fooled (%)", "Flagged (%)"]
     caption = "Errors against measured values. Orange lines are the running median and the central 68%."
+    tails = "Residuals. The numbers include the tails beyond the axes."
     plots = [
-        Plot(
-            "measured-against-true",
-            "Measured against true values.",
-            partial(accuracy.measured_against_true, trials),
-        ),
-        Plot(
-            "residuals",
-            "Residuals. The numbers include the tails beyond the axes.",
-            partial(accuracy.residual_histograms, trials),
-        ),
+        Plot("measured-against-true", "Against the truth.", partial(accuracy.measured_against_true, trials)),
+        Plot("residuals", tails, partial(accuracy.residual_histograms, trials)),
         *plots_of(trials, "residuals-by-parameter", caption, accuracy.residuals_by_parameter, trials),
     ]
     yield Section("Accuracy", text, [table_of(trials, header, rows)], plots)
@@ -188,11 +181,8 @@ def accuracy_section(trials: Sequence[Trial]) -> Iterator[Section]:
 def distribution_section(trials: Sequence[Trial]) -> Iterator[Section]:
     def rows(trial: Trial) -> Iterator[list[str]]:
         for name, values in trial.numbers["distributions"].items():
-            yield [
-                name,
-                *(number(values.get(key), ".4g") for key in ("p5", "p50", "p95")),
-                number(values.get("uncertainty")),
-            ]
+            percentiles = (number(values.get(key), ".4g") for key in ("p5", "p50", "p95"))
+            yield [name, *percentiles, number(values.get("uncertainty"))]
 
     text = (
         "The measured values and their uncertainties. An uncertainty is half the width of the 68.27% "
@@ -206,9 +196,7 @@ def distribution_section(trials: Sequence[Trial]) -> Iterator[Section]:
         t for t in trials if any("68" in read_intervals(t.result, q.name) for q in drawn_quantities([t]))
     ]
     plots = [
-        Plot(
-            "distributions", "Distributions of the measured values.", partial(accuracy.distributions, trials)
-        ),
+        Plot("distributions", "The measured values.", partial(accuracy.distributions, trials)),
         *plots_of(trials, "uncertainties", caption, accuracy.uncertainties_by_parameter, uncertain),
     ]
     yield Section("Values and uncertainties", text, [table_of(trials, header, rows)], plots)

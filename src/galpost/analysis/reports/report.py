@@ -18,10 +18,10 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from ..core.errors import RequestError
-from ..core.options import PathName
-from ..files.atomic import atomic_path, check_destination
-from .style import check_figure_path, save, styled
+from ...core.errors import RequestError
+from ...core.options import PathName
+from ...files.atomic import atomic_path, check_destination
+from ..figures.style import check_figure_path, save, styled
 
 FORMAT_VERSION = 1
 
@@ -84,16 +84,7 @@ class Report:
 
     def to_html(self) -> str:
         """Return the page, which needs no other file and no network."""
-        environment = jinja2.Environment(
-            loader=jinja2.PackageLoader(__package__, "."),
-            autoescape=True,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        images = {name: _embedded(figure) for name, figure in self.figures.items()}
-        return environment.get_template("report.html").render(
-            report=self, images=images, version=version("galpost")
-        )
+        return render("report.html", report=self, images={k: _embedded(f) for k, f in self.figures.items()})
 
     def write(
         self,
@@ -135,6 +126,13 @@ class Report:
         return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:700px;border:0"></iframe>'
 
 
+def render(template: str, **values: Any) -> str:
+    """Fill in one of the pages. Users' text is escaped."""
+    loader = jinja2.PackageLoader(__package__, ".")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return environment.get_template(template).render(values, version=version("galpost"))
+
+
 def check_outputs(path: PathName | None, figure_format: str, overwrite: bool) -> list[Path]:
     """Return the files that a report of this name makes, and refuse any that cannot be written."""
     if figure_format not in ("pdf", "png"):
@@ -154,12 +152,8 @@ def check_outputs(path: PathName | None, figure_format: str, overwrite: bool) ->
 
 def stamped(kind: str, numbers: dict[str, Any]) -> dict[str, Any]:
     """Return a report's numbers under their format's version, fit for JSON."""
-    return {
-        "format_version": FORMAT_VERSION,
-        "galpost_version": version("galpost"),
-        "kind": kind,
-        **_finite(numbers),
-    }
+    stamp = {"format_version": FORMAT_VERSION, "galpost_version": version("galpost"), "kind": kind}
+    return stamp | json.loads(json.dumps(numbers), parse_constant=lambda _: None)  # NaN and infinities
 
 
 def number(value: float | None, form: str = ".3g") -> str:
@@ -169,14 +163,6 @@ def number(value: float | None, form: str = ".3g") -> str:
     if form.endswith("g") and 1000 <= abs(value) < 1e7:
         form = ",.0f"
     return "∞" if math.isinf(value) else format(value, form)
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 @styled

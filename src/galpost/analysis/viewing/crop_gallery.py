@@ -9,16 +9,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from ..catalog.results import Catalog
-from ..core.cutout import Cutout
-from ..core.errors import RequestError
-from ..core.options import InputOptions, PathName
-from ..inputs.targets import Source
-from ..tables.reading import CARRIED_PREFIX
-from .cutouts import read_cutouts
-from .figures.pictures import draw_cutout
-from .selection import Selection
-from .style import colour, panels, plain, save, styled
+from ...catalog.results import Catalog
+from ...core.cutout import Cutout
+from ...core.errors import RequestError
+from ...core.options import InputOptions, PathName
+from ...inputs.targets import Source
+from ...tables.reading import CARRIED_PREFIX
+from ..figures.pictures import draw_cutout
+from ..figures.style import colour, panels, plain, save, styled
+from ..selection import Selection
+from .lookup import read_cutouts
 
 EXAMPLES, EXTREMES = "examples.png", "extremes.png"
 _COLUMNS = 6
@@ -60,7 +60,7 @@ def crop_galleries(
             if isinstance(cutout, Cutout)
         ]
         if not shown:
-            raise RequestError("None of the cropped galaxies' images can be read. Give the input as images.")
+            raise RequestError("No cropped galaxy's image can be read. Give the input as `images`.")
         return shown
 
     examples = read(np.random.default_rng(0).permutation(order)[:_COLUMNS])

@@ -1,0 +1,1 @@
+"""From single galaxies to samples of them."""

@@ -1,0 +1,1 @@
+"""The pages that `evaluate` and `compare` write."""

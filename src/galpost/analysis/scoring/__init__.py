@@ -1,0 +1,1 @@
+"""How results stand against true values, or against each other, as numbers."""

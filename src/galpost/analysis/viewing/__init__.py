@@ -1,0 +1,1 @@
+"""Pictures of the galaxies behind a catalogue."""
