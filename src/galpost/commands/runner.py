@@ -26,7 +26,7 @@ from ..running.progress import progress_bar
 from ..tables.reorder import inverse, reordered
 from ..tables.rows import Rows, provenance_of, with_provenance
 from ..tables.writers import check_output, write_table
-from .detecting import Detector, one_row_each
+from .detecting import DetectedReader, SourceSearch, one_row_each, with_positions
 from .routing import ByColumn, RoutedTask
 
 _INPUT_BATCH_ROWS = 8192
@@ -63,13 +63,12 @@ def run(job: Job | ByColumn, source: Source, output: PathName | None, **options:
     path = None if output is None else Path(output)
     _check(job, path, options)
     targets = open_targets(source, options)
-    detector = Detector.of(targets) if options.get("detect") else None
-    carried = detector.with_positions(targets.schema) if detector else targets.schema
+    detector = SourceSearch.of(targets) if options.get("detect") else None
+    carried = with_positions(targets.schema) if detector else targets.schema
+    reader = DetectedReader(targets.reader) if detector else targets.reader
 
     def bind(job: Job) -> Task:
-        return Task(
-            with_distances(job, carried, options.get("redshift_column")), detector or targets.reader, carried
-        )
+        return Task(with_distances(job, carried, options.get("redshift_column")), reader, carried)
 
     task = RoutedTask.of(job, carried, bind) if isinstance(job, ByColumn) else bind(job)
     origin = {"source": _paths(source), "options": checked_options(options), "detect": bool(detector)}
@@ -93,7 +92,7 @@ def run(job: Job | ByColumn, source: Source, output: PathName | None, **options:
             inputs = Rows.streamed(private, len(targets), lambda: targets.batches(_INPUT_BATCH_ROWS))
             if detector:
                 stage = checkpoint and replace(checkpoint, stage="sources")
-                found = _mapped(detector, inputs, detector.with_lists(private), stage, options)
+                found = _mapped(detector, inputs, detector.schema(private), stage, options)
                 inputs = one_row_each(stack.enter_context(found))
             rows = stack.enter_context(_mapped(task, inputs, schema, checkpoint, options))
             if path is None or checkpoint is None:

@@ -1,6 +1,7 @@
-"""The sky's scatter, measured in a way that galaxies and the sky level do not disturb."""
+"""Statistics of pixels that galaxies and the sky's level do not disturb."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -8,6 +9,41 @@ from ..core.jit import kernel
 
 _CLIP = 2.5
 _CLIPPED_RMS = 0.9546  # of a unit Gaussian within _CLIP
+
+
+@lru_cache(maxsize=16)
+def uniform_noise(shape: tuple[int, ...]) -> np.ndarray:
+    """Return the stand-in for a missing noise map, which nothing may write to."""
+    return np.ones(shape, np.float32)
+
+
+@kernel
+def median(values: np.ndarray) -> float:
+    """Shell sort, since Numba takes many seconds to compile NumPy's own."""
+    for gap in (132, 57, 23, 10, 4, 1):
+        for index in range(gap, len(values)):
+            value, place = values[index], index
+            while place >= gap and values[place - gap] > value:
+                values[place] = values[place - gap]
+                place -= gap
+            values[place] = value
+    return (values[(len(values) - 1) // 2] + values[len(values) // 2]) / 2 if len(values) else np.nan
+
+
+@kernel
+def typical_value(plane: np.ndarray, mask: np.ndarray, samples: int) -> float:
+    """Return the median of about `samples` unmasked pixels; NaN if there are none."""
+    step = max(int(math.sqrt(plane.size / samples)), 1)
+    while True:
+        values, count = np.empty((plane.shape[0] // step + 1) * (plane.shape[1] // step + 1)), 0
+        for row in range((plane.shape[0] - 1) % step // 2, plane.shape[0], step):
+            for column in range((plane.shape[1] - 1) % step // 2, plane.shape[1], step):
+                if not mask[row, column]:
+                    values[count] = plane[row, column]
+                    count += 1
+        if count >= 30 or step == 1:
+            return median(values[:count])
+        step //= 2
 
 
 @kernel

@@ -9,23 +9,20 @@ from scipy import ndimage
 
 from ..core.cutout import Cutout, window_slices
 from ..core.errors import RowError
-from ..field.gaps import bridged
+from ..field.sky import SkyUnits, level_of, noise_ratio, standardised, window_pixels
+from ..field.sources import PARTS, bridged, extract
 from ..render.profiles import Component
-from .sky import Sky, level_of, measure_sky
 
 WINDOW = 512
 """The side of the largest square around a target that the fitter looks at."""
 
-_FIRST_WINDOW = 100
-_SMOOTHING = np.outer(*2 * [np.array([1, 4, 6, 4, 1], np.float32)])
-_THRESHOLD = 0.85  # of a pixel's noise, and so three times the smoothed image's
-_STAMP_RADII = 5.0
-_MOST_NEIGHBOURS = 4
-_MASK_GROWTH = 1.3
-_FRAGMENT_FLOOR = 0.3
-_CONTRAST = 2e-4
-_LEAST_SPILL = 4e-4
-_GROWTH = 2.0
+_FIRST_WINDOW = 100  # pixels; holds most galaxies' stamps
+_STAMP_RADII = 5.0  # half-light radii; hold 88% of a de Vaucouleurs profile's light
+_MOST_NEIGHBOURS = 4  # each costs about as much time as the target
+_MASK_GROWTH = 1.3  # of an isophote's radius, to cover the wings below it
+_FRAGMENT_FLOOR = 0.3  # of a knot's peak; between two galaxies the light dips lower
+_LEAST_SPILL = 4e-4  # of the target's flux; less is lost in its error
+_GROWTH = 2.0  # the most that neighbours may widen the stamp, which bounds the time
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ class Stamp:
     neighbours: list[Component]
     seen_radius: float
     fwhm: float
-    sky: Sky
+    sky: SkyUnits
     sky_pixels: int
 
 
@@ -66,7 +63,7 @@ def cut_stamp(cutout: Cutout, fwhm: float, fit_neighbours: bool) -> Stamp:
         field = _Field(cutout, size, fwhm)
         wanted = 2 * field.half_side
         if wanted <= 1.2 * size or size >= WINDOW or field.data.shape == cutout.image.shape[1:]:
-            return field.stamp(fit_neighbours)
+            return field.stamp(fit_neighbours, noise_ratio(cutout))
         size = min(max(int(1.3 * wanted), 2 * size), WINDOW)
 
 
@@ -77,13 +74,12 @@ class _Field:
         area = window_slices(cutout.image.shape, cutout.x, cutout.y, size)
         self.origin, self.fwhm = (area[1].start, area[0].start), fwhm
         self.x, self.y = cutout.x - self.origin[0], cutout.y - self.origin[1]
-        self.bad = np.ascontiguousarray(cutout.mask[0][area])
+        image, self.bad, given = window_pixels(cutout, 0, size)
         if np.count_nonzero(~self.bad) < 25:
             raise RowError("Fewer than 25 usable pixels lie around the target.", "no_data")
-        given = None if cutout.sigma is None else cutout.sigma[0][area]
-        self.data, self.sigma, self.sky = measure_sky(cutout.image[0][area], given, self.bad)
+        self.data, self.sigma, self.sky = standardised(image, self.bad, given)
         self.filled = bridged(self.data, self.bad)
-        self.sources, self.segments = _extract(self.filled, self.sigma)
+        self.sources, self.segments = extract(self.filled, PARTS, self.sigma)
         self.members = self._members()
         self.others = np.delete(np.arange(len(self.sources)), self.members)
         self.own = self._pixels_of(self.members)
@@ -121,7 +117,7 @@ class _Field:
         along = np.linspace(-1, 1, 25)[:, None]
         path = (y + along * (sources["ycpeak"] - y), x + along * (sources["xcpeak"] - x))
         floor = ndimage.map_coordinates(ndimage.uniform_filter(self.filled, 3), path, order=1).min(0)
-        inner = (floor > np.maximum(_FRAGMENT_FLOOR * sources["cpeak"], _THRESHOLD)) & (
+        inner = (floor > np.maximum(_FRAGMENT_FLOOR * sources["cpeak"], PARTS.threshold)) & (
             sources["flag"] & sep.OBJ_MERGED > 0
         )
         inner[main] = True
@@ -172,7 +168,7 @@ class _Field:
         sep.mask_ellipse(covered, sources["x"], sources["y"], major, minor, sources["theta"])
         return covered
 
-    def stamp(self, fit_neighbours: bool) -> Stamp:
+    def stamp(self, fit_neighbours: bool, scatter: float) -> Stamp:
         fitted = self._overlapping() if fit_neighbours else np.zeros(0, int)
         neighbours = []
         for source in self.sources[fitted]:
@@ -209,29 +205,6 @@ class _Field:
             neighbours=neighbours,
             seen_radius=self.seen_radius,
             fwhm=self.fwhm,
-            sky=self.sky._replace(level=self.sky.level + level * self.sky.unit),
+            sky=self.sky._replace(level=self.sky.level + level * self.sky.unit, scatter=scatter),
             sky_pixels=int(empty.sum()),
         )
-
-
-def _extract(data: np.ndarray, sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    # SEP fills a buffer of this many pixels on every call, which would take longer than the search itself.
-    usual = sep.get_extract_pixstack()
-    sep.set_extract_pixstack(data.size + 100)
-    try:
-        sources, segments = sep.extract(
-            data,
-            _THRESHOLD,
-            err=sigma,
-            minarea=8,
-            filter_kernel=_SMOOTHING,
-            filter_type="conv",
-            deblend_nthresh=24,
-            deblend_cont=_CONTRAST,
-            segmentation_map=True,
-        )
-    except Exception as error:  # SEP raises nothing more specific
-        raise RowError(f"The field is too crowded to find sources in: {error}", "no_source") from error
-    finally:
-        sep.set_extract_pixstack(usual)
-    return sources, segments

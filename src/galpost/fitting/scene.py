@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from ..field.sky import block_sums
 from ..render.profiles import Psf
 from . import patterns
 from .canvas import canvas_for
@@ -19,7 +20,6 @@ from .detection import Stamp
 from .model import FLUX, NEIGHBOURS, SKY, draw_derivatives, draw_light
 from .optimiser import Likelihood, Priors
 from .patterns import PsfError
-from .sky import block_sums
 
 _RIPPLES = np.geomspace(0.003, 0.7, 24)  # those tried: from unmeasurable to a bright star's halo
 _ABSORBED_RIPPLE = 1.7  # the fit takes up the very ripples that matter most, and leaves residuals too calm

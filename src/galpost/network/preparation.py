@@ -14,13 +14,14 @@ from ..core import psf_widths
 from ..core.cutout import Cutout, window_slices
 from ..core.errors import RowError
 from ..core.jit import kernel
-from ..field.noise import relative_scatter
+from ..field.noise import relative_scatter, uniform_noise
+from ..field.sky import measure_sky, window_pixels
 from . import moments, pyramid
 
 VIEW_UNIT = 100.0  # views hold percentages of the rough flux
 LARGEST_VIEW_VALUE = 6e4  # fits half precision
 _ASSUMED_FWHM = 4.0  # pixels; only sets the smoothing for centring where there is no PSF
-_NOISE_SAMPLES = 1200
+_LAG_SAMPLES = 600
 
 # Each band's features open with these.
 LOG_FLUX, LOG_SIZE = 0, 1
@@ -77,7 +78,7 @@ class _Band(NamedTuple):
 def prepare(cutout: Cutout) -> Inputs:
     """Return the views, shape ``(bands, LEVELS, 2, SIDE, SIDE)``, and the features of a cutout."""
     rows, columns = window_slices(cutout.image.shape, cutout.x, cutout.y, pyramid.WINDOW)
-    bands = [_measure_band(cutout, band, rows, columns) for band in range(len(cutout.image))]
+    bands = [_measure_band(cutout, band) for band in range(len(cutout.image))]
     kernels = [_describe_psf(psf.tobytes(), psf.shape) for psf in cutout.psfs or ()]
     kernels = kernels or [(math.nan, np.zeros((moments.PSF_SCALES, moments.ORDERS, moments.ORDERS)))] * len(
         bands
@@ -129,31 +130,17 @@ def prepare(cutout: Cutout) -> Inputs:
     return Inputs(planes, features.ravel(), size * cutout.pixel_scale, readings.flux, readings)
 
 
-def _measure_band(cutout: Cutout, band: int, rows: slice, columns: slice) -> _Band:
+def _measure_band(cutout: Cutout, band: int) -> _Band:
     """Measure the sky and the noise. The noise map gives only the pattern, since its scale is often wrong."""
-    image, mask = (_window(plane[band], rows, columns) for plane in (cutout.image, cutout.mask))
-    sigma = _ones(image.shape) if cutout.sigma is None else _window(cutout.sigma[band], rows, columns)
-    sky = pyramid.typical_value(image, mask)
-    if math.isnan(sky):
+    image, mask, sigma = window_pixels(cutout, band, pyramid.WINDOW)
+    sky, sigma = measure_sky(image, mask, sigma), uniform_noise(image.shape) if sigma is None else sigma
+    if math.isnan(sky.level):
         raise RowError("Every pixel around the target is masked or missing.", "no_data")
-    level = 1.0 if cutout.sigma is None else pyramid.typical_value(sigma, mask)
-    scatter = relative_scatter(image, sigma, mask, 2, 2 * _NOISE_SAMPLES)
-    if not scatter > 0:
+    if not sky.scatter > 0:
         raise RowError("Too few usable, varying pixels surround the target to measure the noise.", "no_data")
-    ratios = (relative_scatter(image, sigma, mask, lag, _NOISE_SAMPLES // 2) / scatter for lag in (1, 4))
+    ratios = (relative_scatter(image, sigma, mask, lag, _LAG_SAMPLES) / sky.scatter for lag in (1, 4))
     adjacent, distant = (max(1 - ratio, -2.0) if ratio > 0 else 0.0 for ratio in ratios)
-    return _Band(image, mask, sigma, sky, scatter * level, level, (adjacent, distant))
-
-
-def _window(plane: np.ndarray, rows: slice, columns: slice) -> np.ndarray:
-    # Numba compiles again for arrays that are strided or read-only.
-    part = plane[rows, columns]
-    return part if part.flags.carray else part.copy()
-
-
-@lru_cache(maxsize=16)
-def _ones(shape: tuple[int, ...]) -> np.ndarray:
-    return np.ones(shape, np.float32)
+    return _Band(image, mask, sigma, sky.level, sky.noise, sky.stated, (adjacent, distant))
 
 
 @lru_cache(maxsize=64)

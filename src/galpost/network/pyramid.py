@@ -5,40 +5,12 @@ import math
 import numpy as np
 
 from ..core.jit import kernel
+from ..field.noise import median
 
 SIDE, LEVELS = 32, 4
 WINDOW = SIDE << (LEVELS - 1)
 _COARSEST = WINDOW // SIDE
 _LEAST_WEIGHT = 1e-4  # a pixel this much noisier than the sky counts as masked
-
-
-@kernel
-def _median(values: np.ndarray) -> float:
-    """Shell sort, since Numba takes many seconds to compile NumPy's own."""
-    for gap in (132, 57, 23, 10, 4, 1):
-        for index in range(gap, len(values)):
-            value, place = values[index], index
-            while place >= gap and values[place - gap] > value:
-                values[place] = values[place - gap]
-                place -= gap
-            values[place] = value
-    return (values[(len(values) - 1) // 2] + values[len(values) // 2]) / 2 if len(values) else np.nan
-
-
-@kernel
-def typical_value(plane: np.ndarray, mask: np.ndarray) -> float:
-    """Return the median of a few hundred unmasked pixels; NaN if there are none."""
-    step = max(int(math.sqrt(plane.size / 120)), 1)
-    while True:
-        values, count = np.empty((plane.shape[0] // step + 1) * (plane.shape[1] // step + 1)), 0
-        for row in range((plane.shape[0] - 1) % step // 2, plane.shape[0], step):
-            for column in range((plane.shape[1] - 1) % step // 2, plane.shape[1], step):
-                if not mask[row, column]:
-                    values[count] = plane[row, column]
-                    count += 1
-        if count >= 30 or step == 1:
-            return _median(values[:count])
-        step //= 2
 
 
 @kernel
@@ -198,4 +170,4 @@ def _outer_level(cells: np.ndarray) -> float:
             if squares[row, column] > 0.36 * furthest:
                 values[count] = cells[0, row, column] / cells[2, row, column]
                 count += 1
-    return _median(values[:count]) if count else 0.0
+    return median(values[:count]) if count else 0.0

@@ -8,7 +8,7 @@ from scipy import ndimage
 from ..core import psf_widths
 from ..core.cutout import Cutout
 from ..core.errors import RowError
-from ..field.noise import relative_scatter
+from ..field.sky import measure_sky
 from ..render.profiles import Psf
 from .description import Conditions, Simulation
 from .galaxies import Observing
@@ -17,6 +17,7 @@ from .patches import Exposure, Sky
 LARGEST_STAMP = 256
 WINDOW = 384
 _BRIGHT_PIXELS = 20
+_SKY_SAMPLES = 4000  # give its level to 2% of the noise
 
 
 def sky_from(cutout: Cutout) -> Sky:
@@ -43,19 +44,18 @@ def matched_to(simulation: Simulation, cutout: Cutout) -> Simulation:
 
 
 def _exposure(cutout: Cutout, band: int, psf: np.ndarray) -> Exposure:
-    mask = cutout.mask[band]
+    mask, stated = cutout.mask[band].copy(), None if cutout.sigma is None else cutout.sigma[band].copy()
     image = np.where(mask, np.float32(0), cutout.image[band])
-    noise = relative_scatter(image, np.ones_like(image), mask.copy(), 3, 4000)
-    if not noise > 0:
+    sky = measure_sky(image, mask, stated, _SKY_SAMPLES)
+    if not (noise := sky.noise) > 0:
         raise RowError("Too few usable, varying pixels to add a galaxy to.", "no_data")
-    light = np.where(mask, np.float32(0), image - np.median(image[~mask]))
+    light = np.where(mask, np.float32(0), image - np.float32(sky.level))
     smooth = ndimage.gaussian_filter(light, 1.5)
     neighbours = np.where(smooth > 0.6 * noise, smooth, np.float32(0))
 
     sigma, gain = np.full_like(image, noise), math.inf
-    if cutout.sigma is not None:
-        level = np.median(cutout.sigma[band][~mask])
-        sigma = np.where(mask, level, cutout.sigma[band]) * np.float32(noise / level)
+    if stated is not None:
+        sigma = np.where(mask, np.float32(noise), stated * np.float32(sky.scatter))
         bright = (light > 10 * noise) & (sigma > 1.02 * noise)
         if bright.sum() >= _BRIGHT_PIXELS:
             gain = float(np.median(light[bright] / (sigma[bright].astype(float) ** 2 - noise**2)))
