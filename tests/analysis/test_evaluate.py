@@ -156,7 +156,7 @@ def test_side_by_side_report_with_its_files(tmp_path):
         ["too narrow"],
     ]
     assert page.read_text().count("<img ") == len(report.figures) == 11
-    with pytest.raises(RequestError, match="--overwrite"):
+    with pytest.raises(RequestError, match="`overwrite=True`"):
         galpost.evaluate(honest, page)
 
 

@@ -90,7 +90,7 @@ def test_the_command_writes_pdf_and_png_and_keeps_existing_files(field):
     command += ["--images", "in.csv", "--pixel-scale", "0.2"]
     assert CliRunner().invoke(app, command).exit_code == 0
     assert (field / "one.pdf").read_bytes().startswith(b"%PDF")
-    assert "--overwrite" in str(CliRunner().invoke(app, command).exception)
+    assert "`overwrite=True`" in str(CliRunner().invoke(app, command).exception)
 
 
 @pytest.mark.parametrize(

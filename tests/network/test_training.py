@@ -59,7 +59,7 @@ def test_training_learns_resumes_and_refuses_another_recipe(tmp_path):
         "m.safetensors.png",
         "recipe.toml",
     ]
-    with pytest.raises(RequestError, match="--overwrite"):
+    with pytest.raises(RequestError, match="`overwrite=True`"):
         galpost.train(recipe(tmp_path), output)
 
 

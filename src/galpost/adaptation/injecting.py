@@ -9,6 +9,7 @@ from typing import Unpack
 import numpy as np
 import pyarrow as pa
 
+from ..catalog.fields import ERROR, FLAGS
 from ..catalog.results import Catalog
 from ..commands.runner import Options, run
 from ..core.cutout import Cutout
@@ -19,7 +20,6 @@ from ..files.folder_output import CATALOG, TRUTH, check_folder
 from ..inputs.cutout_files import cutout_fields, write_cutout
 from ..inputs.settings import Row
 from ..inputs.targets import Source
-from ..running.jobs import ERROR, FLAGS
 from ..simulation import injection
 from ..simulation.description import Band
 from ..simulation.draws import Dice

@@ -2,21 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ..core import marginals
-from ..core.cutout import Cutout
 from ..core.errors import RequestError
 from ..core.mixtures import Mixtures, summary_names
 from ..core.quantities import LEVELS, MAG, RE, RE_MAJOR, Quantity, reported
 from ..inputs.settings import Row, number_in
-from ..running.jobs import FLAGS, Job, list_values
-from ..tables.rows import described, provenance_of, with_provenance
-from .measure import axes_of
 
 _COLUMNS = ("redshift", "z_best")
 _LOG_REDSHIFTS = np.linspace(np.log(1e-4), np.log(20), 1000)
@@ -32,67 +27,52 @@ _PHYSICAL = {
 }
 
 
-def with_distances(job: Job, input_schema: pa.Schema, column: str | None) -> Job:
-    """Add physical quantities to a job, if it makes posteriors and the input has redshifts."""
-    names = {name.lower(): name for name in input_schema.names}
-    if column is not None and column.lower() not in names:
-        raise RequestError(
-            f"--redshift-column {column} is not in the input, which has {', '.join(names.values())}."
-        )
-    found = next(
-        (names[name.lower()] for name in ([column] if column else _COLUMNS) if name.lower() in names), None
-    )
-    if found is None or "posterior" not in job.schema.names:
-        return job
-    from astropy.cosmology import Planck18
-
-    redshifts = np.exp(_LOG_REDSHIFTS)
-    kpc = Planck18.comoving_transverse_distance(redshifts).to_value("kpc")
-    radius = np.log(kpc / (1 + redshifts) * np.radians(1 / 3600))
-    shifts = {RE.name: radius, RE_MAJOR.name: radius, MAG.name: -5 * np.log10(kpc * (1 + redshifts) / 0.01)}
-    known = {q.name: shifts[q.name] for q in reported(axes_of(job.schema)) if q.name in shifts}
-    return _DistanceJob(job, found, names.get(f"{found.lower()}_err"), known)
-
-
 @dataclass(frozen=True)
-class _DistanceJob:
-    """`shifts` has, on the grid of redshifts, what to add to each quantity's latent axis."""
+class Distances:
+    """Turns angles and magnitudes into physical quantities, by the redshifts in an input's `column`.
 
-    job: Job
+    `shifts` has, on the grid of redshifts, what to add to each quantity's latent axis.
+    """
+
     column: str
     error_column: str | None
     shifts: dict[str, np.ndarray]
 
-    @property
-    def window(self) -> int:
-        return self.job.window
+    @classmethod
+    def of(cls, axes: tuple[Quantity, ...], inputs: pa.Schema, column: str | None) -> "Distances | None":
+        """Return None for an input without redshifts."""
+        names = {name.lower(): name for name in inputs.names}
+        found = [names[name] for name in ([column.lower()] if column else _COLUMNS) if name in names]
+        if column and not found:
+            listing = ", ".join(inputs.names)
+            raise RequestError(f"`redshift_column={column!r}` is not in the input, which has {listing}.")
+        if not found:
+            return None
+        from astropy.cosmology import Planck18
+
+        redshifts = np.exp(_LOG_REDSHIFTS)
+        kpc = Planck18.comoving_transverse_distance(redshifts).to_value("kpc")
+        radius = np.log(kpc / (1 + redshifts) * np.radians(1 / 3600))
+        shifts = {
+            RE.name: radius,
+            RE_MAJOR.name: radius,
+            MAG.name: -5 * np.log10(kpc * (1 + redshifts) / 0.01),
+        }
+        known = {q.name: shifts[q.name] for q in reported(axes) if q.name in shifts}
+        return cls(found[0], names.get(f"{found[0].lower()}_err"), known)
 
     @property
-    def batch_size(self) -> int:
-        return self.job.batch_size
+    def quantities(self) -> list[Quantity]:
+        return [_PHYSICAL[name] for name in self.shifts]
 
-    @cached_property
-    def schema(self) -> pa.Schema:
-        fields = list(self.job.schema)
-        position = self.job.schema.get_field_index(FLAGS.name)
-        fields[position:position] = [
-            described(name, pa.float64(), quantity.unit, quantity.description)
-            for quantity in map(_PHYSICAL.__getitem__, self.shifts)
-            for name in summary_names(quantity)
-        ]
-        about = {"cosmology": "Planck18", "redshift": self.column, "redshift_error": self.error_column}
-        return with_provenance(pa.schema(fields), {**provenance_of(self.job.schema), "distances": about})
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return {"cosmology": "Planck18", "redshift": self.column, "redshift_error": self.error_column}
 
-    @cached_property
-    def _axes(self) -> tuple[Quantity, ...]:
-        return axes_of(self.job.schema)
-
-    def __call__(self, cutouts: Sequence[Cutout], rows: Sequence[Row]) -> pa.RecordBatch:
-        result = self.job(cutouts, rows)
-        posteriors = Mixtures.unpack(self._axes, list_values(result["posterior"]))
+    def summaries(self, posteriors: Mixtures, rows: Sequence[Row]) -> dict[str, np.ndarray]:
         redshifts = np.array([_positive(row[self.column]) for row in rows])
         errors = np.nan_to_num([_positive(row.get(self.error_column or "")) for row in rows])
-        columns: dict[str, Any] = dict(zip(result.schema.names, result.columns, strict=True))
+        columns: dict[str, np.ndarray] = {}
         centres, steps, levels = np.log(redshifts), errors / redshifts, np.array(list(LEVELS.values()))
         for name, table in self.shifts.items():
             shift = np.interp(centres, _LOG_REDSHIFTS, table, left=np.nan, right=np.nan)
@@ -102,7 +82,7 @@ class _DistanceJob:
             means, widths = means + shift[:, None], np.hypot(widths, (above - below)[:, None] / 2)
             summaries = marginals.summarise(_PHYSICAL[name], weights, means, widths, levels)
             columns.update(zip(summary_names(_PHYSICAL[name]), summaries.T, strict=True))
-        return pa.record_batch([columns[name] for name in self.schema.names], self.schema)
+        return columns
 
 
 def _positive(cell: Any) -> float:

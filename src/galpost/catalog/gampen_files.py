@@ -1,24 +1,20 @@
 """Results in GaMPEN's formats: its summary columns, and a file of densities for each galaxy."""
 
 import io
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ..core import marginals
-from ..core.cutout import Cutout
 from ..core.errors import RequestError
 from ..core.mixtures import Mixtures
-from ..core.quantities import BT, FLUX, MAG, RE, reported
+from ..core.quantities import BT, FLUX, MAG, RE, Quantity, reported
 from ..inputs.cutout_files import write_small_file
-from ..inputs.settings import Row
-from ..running.jobs import FLAGS, list_values
-from ..tables.rows import described, note, provenance_of, with_provenance
-from .measure import MeasureJob
+from ..tables.rows import described
 
 _STEMS = {RE.name: "R_e_asec", FLUX.name: "total_flux_adus", BT.name: "bt", MAG.name: "total_mag"}
 _STATISTICS = ("mean", "median", "std", "skew", "kurtosis", "mode")
@@ -27,64 +23,39 @@ _GRID_POINTS, _GRID_LEVEL = 1000, 0.9999
 _DEVIATES = np.linspace(-8, 8, 257)
 
 
-@dataclass(frozen=True)
-class GampenJob:
-    """Measures as `job` does. With `summaries` it gives GaMPEN's columns, and with `pdf_dir` its files."""
+def check_gampen(axes: tuple[Quantity, ...]) -> None:
+    if missing := _STEMS.keys() - {quantity.name for quantity in reported(axes)}:
+        raise RequestError(
+            f"GaMPEN's formats need {min(missing)}, which this model does not measure. "
+            "Leave out `format` and `pdf_dir`."
+        )
 
-    job: MeasureJob
-    summaries: bool
-    pdf_dir: Path | None
 
-    def __post_init__(self) -> None:
-        if missing := _STEMS.keys() - {quantity.name for quantity in reported(self.job.estimator.axes)}:
-            raise RequestError(
-                f"GaMPEN's formats need {min(missing)}, which this model does not measure. "
-                "Leave out --format and --pdf-dir."
-            )
+def gampen_fields(axes: tuple[Quantity, ...]) -> Iterator[pa.Field]:
+    quantities = {quantity.name: quantity for quantity in reported(axes)}
+    for (name, stem), end in itertools.product(_STEMS.items(), (*_STATISTICS, *_INTERVALS)):
+        kind = pa.string() if end in _INTERVALS else pa.float64()
+        unit = "" if end in ("skew", "kurtosis", *_INTERVALS) else quantities[name].unit
+        yield described(f"preds_{stem}_{end}", kind, unit, quantities[name].description)
 
-    @property
-    def window(self) -> int:
-        return self.job.window
 
-    @property
-    def batch_size(self) -> int:
-        return self.job.batch_size
+def gampen_columns(posteriors: Mixtures, summaries: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Return the values of `gampen_fields`."""
+    columns: dict[str, Any] = {}
+    for name, stem in _STEMS.items():
+        values: dict[str, Any] = {"median": summaries[name], **skew_and_kurtosis(posteriors, name)}
+        values |= {end: summaries[f"{name}_{end}"] for end in ("mean", "std", "mode")}
+        for end, level in _INTERVALS.items():
+            ends = np.column_stack([summaries[f"{name}_{side}{level}"] for side in ("lo", "hi")]).tolist()
+            values[end] = ["" if low != low else f"({low!r}, {high!r})" for low, high in ends]
+        columns |= {f"preds_{stem}_{end}": value for end, value in values.items()}
+    return columns
 
-    @cached_property
-    def schema(self) -> pa.Schema:
-        own = self.job.schema
-        about = provenance_of(own) | ({"pdf_dir": self.pdf_dir} if self.pdf_dir else {})
-        if not self.summaries:
-            return with_provenance(own, about)
-        fields = []
-        for name, stem in _STEMS.items():
-            unit, description = (note(own.field(name), key) for key in ("unit", "description"))
-            for end in (*_STATISTICS, *_INTERVALS):
-                kind = pa.string() if end in _INTERVALS else pa.float64()
-                has_unit = end not in ("skew", "kurtosis", *_INTERVALS)
-                fields.append(described(f"preds_{stem}_{end}", kind, unit if has_unit else "", description))
-        draws = [field for field in own if field.name.endswith("_samples")]
-        del about["axes"]
-        return with_provenance(pa.schema([*fields, FLAGS, *draws]), about)
 
-    def __call__(self, cutouts: Sequence[Cutout], rows: Sequence[Row]) -> pa.RecordBatch:
-        measured = self.job(cutouts, rows)
-        posteriors = Mixtures.unpack(self.job.estimator.axes, list_values(measured["posterior"]))
-        if self.pdf_dir:
-            for cutout, densities in zip(cutouts, density_tables(posteriors), strict=True):
-                np.save(contents := io.BytesIO(), densities)
-                write_small_file(self.pdf_dir / f"{cutout.stem}.npy", contents.getvalue())
-        columns = dict(zip(measured.schema.names, measured.columns, strict=True))
-        for name, stem in _STEMS.items() if self.summaries else ():
-            values = {"median": columns[name], **skew_and_kurtosis(posteriors, name)}
-            values |= {end: columns[f"{name}_{end}"] for end in ("mean", "std", "mode")}
-            for end, level in _INTERVALS.items():
-                lows, highs = (columns[f"{name}_{side}{level}"].to_pylist() for side in ("lo", "hi"))
-                values[end] = [
-                    "" if lo != lo else f"({lo!r}, {hi!r})" for lo, hi in zip(lows, highs, strict=True)
-                ]
-            columns |= {f"preds_{stem}_{end}": value for end, value in values.items()}
-        return pa.record_batch([columns[name] for name in self.schema.names], self.schema)
+def write_densities(posteriors: Mixtures, paths: Sequence[Path]) -> None:
+    for path, densities in zip(paths, density_tables(posteriors), strict=True):
+        np.save(contents := io.BytesIO(), densities)
+        write_small_file(path, contents.getvalue())
 
 
 def skew_and_kurtosis(posteriors: Mixtures, name: str) -> dict[str, np.ndarray]:

@@ -32,11 +32,11 @@ def write_hats(rows: Rows, folder: Path, skip_unplaced: bool, overwrite: bool) -
         if not folder.is_dir() or any(folder.iterdir()):
             raise RequestError(f"{folder} exists, and is not a HATS catalogue. Choose another name.")
     elif folder.exists() and not overwrite:
-        raise RequestError(f"{folder} exists. Choose another name, or pass --overwrite to replace it.")
+        raise RequestError(f"{folder} exists. Choose another name, or pass `overwrite=True` to replace it.")
     index = _spatial_index(rows)
     count = int(np.count_nonzero(index != _UNPLACED))
     if not count or (count < len(rows) and not skip_unplaced):
-        remedy = "Pass --skip-unplaced to leave them out." if count else "Export to another format."
+        remedy = "Pass `skip_unplaced=True` to leave them out." if count else "Export to another format."
         raise RequestError(
             f"HATS needs a position for each row, and {len(rows) - count:,} have none. {remedy}"
         )

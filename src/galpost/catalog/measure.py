@@ -1,8 +1,9 @@
 """The job that turns an estimator's posteriors into catalogue rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,26 +16,45 @@ from ..core.estimator import Estimator
 from ..core.mixtures import Mixtures, packed_size, summary_names
 from ..core.quantities import BT, Quantity, reported
 from ..core.randomness import stream
-from ..running.jobs import FLAGS, list_column, list_field
 from ..tables.rows import described, provenance_of, with_provenance
+from .distances import Distances
+from .fields import FLAGS, list_column, list_field
+from .gampen_files import check_gampen, gampen_columns, gampen_fields, write_densities
 
 MAX_SAMPLES = 100_000
 
 
 @dataclass(frozen=True)
 class MeasureJob:
-    """Gives each cutout the summaries of its posterior, the posterior itself and `samples` joint draws."""
+    """Gives each cutout the summaries of its posterior, the posterior itself and `samples` joint draws.
+
+    Attributes:
+        gampen: Whether to give GaMPEN's summaries, in place of ours and the posterior.
+        pdf_dir: A folder for GaMPEN's file of densities for each galaxy.
+        components: The fewest to store, so that the rows of several models can share a column.
+    """
 
     estimator: Estimator
     samples: int = 0
     seed: int = 0
+    gampen: bool = False
+    pdf_dir: Path | None = None
+    distances: Distances | None = None
+    components: int = 0
 
     def __post_init__(self) -> None:
         if not 0 <= self.samples <= MAX_SAMPLES:
             raise RequestError(
-                f"--samples must be from 0 to {MAX_SAMPLES}, but is {self.samples}. "
+                f"`samples` must be from 0 to {MAX_SAMPLES}, but is {self.samples}. "
                 "For more, draw from the stored posterior with Catalog.posterior."
             )
+        if self.gampen or self.pdf_dir:
+            check_gampen(self.estimator.axes)
+
+    def for_input(self, inputs: pa.Schema, redshift_column: str | None) -> "MeasureJob":
+        """Return the job with physical quantities, if the input has redshifts."""
+        distances = Distances.of(self.estimator.axes, inputs, redshift_column)
+        return self if self.gampen else replace(self, distances=distances)
 
     @property
     def window(self) -> int:
@@ -47,44 +67,69 @@ class MeasureJob:
     @cached_property
     def schema(self) -> pa.Schema:
         axes = self.estimator.axes
-        fields = [
-            described(name, pa.float64(), quantity.unit, quantity.description)
-            for quantity in reported(axes)
-            for name in summary_names(quantity)
-        ]
-        extras = (*(morphology.COLUMNS if BT in axes else ()), *self.estimator.columns)
-        fields += [described(c.name, pa.type_for_alias(c.dtype), c.unit, c.description) for c in extras]
-        size = packed_size(self.estimator.components, len(axes))
-        fields += [FLAGS, list_field("posterior", size, "", "The joint posterior: see Catalog.posterior")]
-        if self.samples:
-            fields += [
+        about: dict[str, Any] = {"seed": self.seed, "samples": self.samples, **self.estimator.provenance}
+        if self.gampen:
+            fields = [*gampen_fields(axes), FLAGS]
+        else:
+            about["axes"] = [asdict(axis) for axis in axes]
+            fields = _summary_fields(reported(axes))
+            extras = (*(morphology.COLUMNS if BT in axes else ()), *self.estimator.columns)
+            fields += [described(c.name, pa.type_for_alias(c.dtype), c.unit, c.description) for c in extras]
+            if self.distances:
+                about["distances"] = self.distances.provenance
+                fields += _summary_fields(self.distances.quantities)
+            size = packed_size(max(self.estimator.components, self.components), len(axes))
+            fields += [FLAGS, list_field("posterior", size, "", "The joint posterior: see Catalog.posterior")]
+        for quantity in reported(axes) if self.samples else ():
+            fields.append(
                 list_field(f"{quantity.name}_samples", self.samples, quantity.unit, "Joint posterior draws")
-                for quantity in reported(axes)
-            ]
-        about = {"axes": [asdict(axis) for axis in axes], "seed": self.seed, "samples": self.samples}
-        return with_provenance(pa.schema(fields), {**about, **self.estimator.provenance})
+            )
+        return with_provenance(pa.schema(fields), about | ({"pdf_dir": self.pdf_dir} if self.pdf_dir else {}))
 
     def __call__(self, cutouts: Sequence[Cutout], rows: Sequence[Mapping[str, Any]] = ()) -> pa.RecordBatch:
         measured = self.estimator.measure(cutouts)
-        packed = measured.posteriors.pack()
-        # Everything is derived from the stored form, so that a posterior read back gives the same numbers.
-        posteriors = Mixtures.unpack(self.estimator.axes, packed)
+        posteriors = _as_stored(measured.posteriors, self.components)
+        packed = posteriors.pack()
         if not np.isfinite(packed[:, 1:]).all():
             raise RowError("the posterior is not finite", "failed")
         flags = {**measured.flags, "no_zeropoint": np.isnan(posteriors.zeropoints)}
         columns: dict[str, Any] = {**posteriors.summaries(), **measured.extras}
+        columns |= {"flags": _joined(flags, len(cutouts)), "posterior": list_column(packed)}
         if BT in posteriors.axes:
             columns |= morphology.classify(posteriors)
-        columns |= {"flags": _joined(flags, len(cutouts)), "posterior": list_column(packed)}
+        if self.distances:
+            columns |= self.distances.summaries(posteriors, rows)
+        if self.gampen:
+            columns |= gampen_columns(posteriors, columns)
+        if self.pdf_dir:
+            write_densities(posteriors, [self.pdf_dir / f"{cutout.stem}.npy" for cutout in cutouts])
         if self.samples:
             streams = (stream(self.seed, cutout.object_id) for cutout in cutouts)
             draws = [posteriors.draw(row, self.samples, rng) for row, rng in enumerate(streams)]
             columns |= {
                 f"{name}_samples": list_column(np.array([d[name] for d in draws])) for name in draws[0]
             }
-        return pa.record_batch(
-            [pa.array(columns[field.name], field.type) for field in self.schema], self.schema
-        )
+        return pa.record_batch([columns[name] for name in self.schema.names], self.schema)
+
+
+def _summary_fields(quantities: Sequence[Quantity]) -> list[pa.Field]:
+    return [
+        described(name, pa.float64(), q.unit, q.description) for q in quantities for name in summary_names(q)
+    ]
+
+
+def _as_stored(posteriors: Mixtures, components: int) -> Mixtures:
+    """Round to the stored precision, so that a posterior read back gives the same numbers.
+
+    Up to `components`, spare ones repeat the others with no weight.
+    """
+    own = posteriors.weights.shape[1]
+    places = np.arange(max(components, own))
+    arrays = {name: getattr(posteriors, name)[:, places % own] for name in ("weights", "means", "factors")}
+    arrays |= {"weights": arrays["weights"] * (places < own), "zeropoints": posteriors.zeropoints}
+    return replace(
+        posteriors, **{n: a.astype(np.float32).astype(float, order="C") for n, a in arrays.items()}
+    )
 
 
 def axes_of(schema: pa.Schema) -> tuple[Quantity, ...]:

@@ -16,10 +16,10 @@ from ..core.mixtures import Mixtures
 from ..core.options import PathName
 from ..core.posterior import Posterior
 from ..core.quantities import Quantity, reported
-from ..running.jobs import ERROR, FLAGS, list_values
 from ..tables.reorder import CHUNK_BYTES
 from ..tables.rows import Rows, gathered, is_list, note, provenance_of
 from ..tables.writers import write_table
+from .fields import ERROR, FLAGS, list_values
 from .measure import axes_of
 from .stored import open_stored
 
@@ -35,6 +35,10 @@ class Catalog:
     """One row for each input row, with the full posteriors behind the summaries.
 
     A catalogue in a Parquet or FITS file is not loaded: each method reads the columns that it needs.
+
+    >>> catalog = galpost.predict(galpost.simulate("paper-high", "galaxies", count=2))
+    >>> catalog.posterior(1).median("bt") == catalog["bt"].item(1)
+    True
     """
 
     def __init__(self, rows: pa.Table | Rows) -> None:
@@ -161,7 +165,12 @@ class Catalog:
 
 
 def read_catalog(path: PathName) -> Catalog:
-    """Open a catalogue that `predict` or `fit` wrote, in any of the formats."""
+    """Open a catalogue that `predict` or `fit` wrote, in any of the formats.
+
+    >>> _ = galpost.predict(galpost.simulate("paper-high", "galaxies", count=2), "out.fits")
+    >>> galpost.read_catalog("out.fits").provenance["method"]
+    'predict'
+    """
     catalog = Catalog(open_stored(Path(path)))
     if (found := catalog.provenance.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
         raise RequestError(

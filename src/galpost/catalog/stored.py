@@ -5,10 +5,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from ..core.errors import RequestError
-from ..running.jobs import ERROR, FLAGS
 from ..tables.reading import read_table
 from ..tables.rows import Rows, provenance_of
 from ..tables.writers import parquet, text
+from .fields import ERROR, FLAGS
 
 
 def open_stored(path: Path) -> Rows:

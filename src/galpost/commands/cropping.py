@@ -9,6 +9,7 @@ from typing import Unpack
 
 import pyarrow as pa
 
+from ..catalog.fields import FLAGS, carried_fields
 from ..catalog.results import Catalog
 from ..core.cutout import Cutout, centred_slices
 from ..core.options import FILES, NUMBERS, PathName
@@ -18,7 +19,6 @@ from ..inputs.settings import Row
 from ..inputs.targets import Source
 from ..network.predictor import Predictor
 from ..running.checkpoint import is_unfinished
-from ..running.jobs import FLAGS, carried_fields
 from ..tables.rows import described, with_provenance
 from ..tables.writers import write_table
 from .runner import Options, run
@@ -38,6 +38,9 @@ def crop(
 
     The pixels are not resampled. The folder's ``catalog.csv``, which is also returned, is an input table
     for the crops, with the retained fraction ``s``.
+
+    >>> galpost.crop(galpost.simulate("paper-high", "galaxies", count=2), "crops")["file_name"].tolist()
+    ['cutouts/0.fits', 'cutouts/1.fits']
 
     Args:
         source: A table, a folder, FITS files or arrays.

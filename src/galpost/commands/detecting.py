@@ -16,9 +16,9 @@ from ..images.frames import Frame
 from ..inputs.arrays import CutoutReader
 from ..inputs.settings import Row
 from ..inputs.targets import Reader, Targets
-from ..running.jobs import row_error
 from ..tables.identifiers import STEM
 from ..tables.rows import Rows, described
+from .tasks import row_error
 
 TILE = 2048
 _MARGIN = 2 * MESH  # a multiple of it, so that neighbouring tiles agree about the sky

@@ -18,6 +18,10 @@ def export(
 ) -> Catalog:
     """Write a catalogue in another format, a block at a time, and return the rows that were written.
 
+    >>> catalog = galpost.predict(galpost.simulate("paper-high", "galaxies", count=2))
+    >>> galpost.export(catalog, "short.csv", columns=["object_id", "bt"])
+    <Catalog of 2 rows and 2 columns>
+
     Args:
         source: A catalogue, or its file.
         output: A ``.parquet``, ``.fits``, ``.ecsv`` or ``.csv`` file, or a folder for HATS.

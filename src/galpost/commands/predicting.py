@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Unpack
 
-from ..catalog.gampen_files import GampenJob
 from ..catalog.measure import MeasureJob
 from ..catalog.results import Catalog
 from ..core.errors import RequestError
@@ -13,7 +12,6 @@ from ..files.folder_output import check_file_folder
 from ..inputs.targets import Source
 from ..network.predictor import Predictor
 from ..running.checkpoint import is_unfinished
-from ..running.jobs import Job
 from .routing import for_each_model
 from .runner import Options, run
 
@@ -33,6 +31,10 @@ def predict(
 ) -> Catalog:
     """Measure every galaxy of an input with a trained network.
 
+    >>> table = galpost.simulate("paper-high", "galaxies", count=2)
+    >>> galpost.predict(table, samples=100)["bt_samples"].shape
+    (2, 100)
+
     Args:
         source: A table, a folder, FITS files or arrays.
         output: The catalogue to write, if any.
@@ -48,12 +50,11 @@ def predict(
     if format not in ("galpost", "gampen"):
         raise RequestError(f"There is no format {format!r}. Choose galpost or gampen.")
     folder = None if pdf_dir is None else Path(pdf_dir).absolute()
-
-    def job_for(one: PathName | None) -> Job:
-        job = MeasureJob(Predictor(one, device), samples, seed)
-        return GampenJob(job, format == "gampen", folder) if format == "gampen" or folder else job
-
-    job = for_each_model(job_for, model, model_column)
+    job = for_each_model(
+        lambda one: MeasureJob(Predictor(one, device), samples, seed, format == "gampen", folder),
+        model,
+        model_column,
+    )
     if folder:
         check_file_folder(folder, ".npy", options.get("overwrite", False) or is_unfinished(output))
     return Catalog(run(job, source, output, **options))

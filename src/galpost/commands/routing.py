@@ -1,18 +1,18 @@
 """A different job for each row, chosen by one of its columns."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ..catalog.measure import axes_of
+from ..catalog.fields import blank_column
+from ..catalog.measure import MeasureJob
 from ..core.errors import RequestError, RowError
-from ..core.mixtures import packed_size
-from ..running.jobs import Job, Task, blank_column, list_column, list_values
-from ..tables.rows import note, provenance_of, with_provenance
+from ..tables.rows import provenance_of, with_provenance
+from .tasks import Job, Task
 
 _SHARED = ("axes", "seed", "samples", "distances")
 
@@ -25,16 +25,20 @@ class ByColumn:
     jobs: Mapping[str, Job]
 
 
-def for_each_model(make_job: Callable[[Any], Job], model: Any, column: str | None) -> Job | ByColumn:
+def for_each_model(make_job: Callable[[Any], MeasureJob], model: Any, column: str | None) -> Job | ByColumn:
     """Return the job for one model, or for a mapping from the values of `column` to models."""
     if isinstance(model, Mapping) != (column is not None) or model == {}:
         raise RequestError(
-            "To choose a model for each row, give both --model-column NAME and a --model VALUE=FILE for "
-            "each of its values. In Python, model is then a dictionary."
+            "To choose a model for each row, give both `model_column` and a model for each of its values, "
+            "as in `model={'low': 'low.safetensors', 'high': 'high.safetensors'}`."
         )
     if column is None:
         return make_job(model)
-    return ByColumn(column, {str(value): make_job(one) for value, one in model.items()})
+    jobs = {str(value): make_job(one) for value, one in model.items()}
+    if len({job.estimator.axes for job in jobs.values()}) > 1:
+        raise RequestError("The models measure different quantities. Give each its own run.")
+    most = max(job.estimator.components for job in jobs.values())
+    return ByColumn(column, {value: replace(job, components=most) for value, job in jobs.items()})
 
 
 @dataclass(frozen=True)
@@ -48,11 +52,8 @@ class RoutedTask:
     def of(cls, choice: ByColumn, input_schema: pa.Schema, bind: Callable[[Job], Task]) -> "RoutedTask":
         names = {name.lower(): name for name in input_schema.names}
         if choice.column.lower() not in names:
-            raise RequestError(
-                f"--model-column {choice.column} is not in the input, which has {', '.join(names.values())}."
-            )
-        if len({axes_of(job.schema) for job in choice.jobs.values()}) > 1:
-            raise RequestError("The models measure different quantities. Give each its own run.")
+            listing = ", ".join(input_schema.names)
+            raise RequestError(f"`model_column={choice.column!r}` is not in the input, which has {listing}.")
         return cls(names[choice.column.lower()], {value: bind(job) for value, job in choice.jobs.items()})
 
     @property
@@ -61,10 +62,7 @@ class RoutedTask:
 
     @cached_property
     def schema(self) -> pa.Schema:
-        fields: dict[str, pa.Field] = {}
-        for field in (field for task in self.tasks.values() for field in task.schema):
-            if field.name not in fields or _length(field) > _length(fields[field.name]):
-                fields[field.name] = field
+        fields = {field.name: field for task in self.tasks.values() for field in task.schema}
         models = {value: provenance_of(task.schema) for value, task in self.tasks.items()}
         first = next(iter(models.values()))
         shared = {key: first[key] for key in (*_SHARED, "method") if key in first}
@@ -93,19 +91,5 @@ class RoutedTask:
 
     def _aligned(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-        if "posterior" in columns:
-            columns["posterior"] = self._padded(list_values(columns["posterior"]))
         filled = [columns[f.name] if f.name in columns else blank_column(f, len(batch)) for f in self.schema]
         return pa.record_batch(filled, self.schema)
-
-    def _padded(self, packed: np.ndarray) -> pa.Array:
-        """Give all posteriors as many components as the largest has, by repeating one with no weight."""
-        size = packed_size(1, len(axes_of(self.schema))) - 1
-        spare = packed[:, 1 : 1 + size].copy()
-        spare[:, 0] *= 0
-        missing = (_length(self.schema.field("posterior")) - packed.shape[1]) // size
-        return list_column(np.hstack([packed, np.tile(spare, missing)]))
-
-
-def _length(field: pa.Field) -> int:
-    return int(note(field, "length") or 0)

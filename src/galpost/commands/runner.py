@@ -11,7 +11,7 @@ from typing import Any, Unpack
 
 import pyarrow as pa
 
-from ..catalog.distances import with_distances
+from ..catalog.measure import MeasureJob
 from ..catalog.results import FORMAT_VERSION, Catalog
 from ..catalog.stored import reopen
 from ..core.errors import RequestError
@@ -19,8 +19,7 @@ from ..core.options import InputOptions, PathName
 from ..inputs.settings import checked_options
 from ..inputs.targets import Source, open_targets
 from ..running.checkpoint import Checkpoint, open_checkpoint
-from ..running.dispatch import process
-from ..running.jobs import BoundJob, Job, Task
+from ..running.dispatch import BoundJob, process
 from ..running.plan import cut, make_plan
 from ..running.progress import progress_bar
 from ..tables.reorder import inverse, reordered
@@ -28,6 +27,7 @@ from ..tables.rows import Rows, provenance_of, with_provenance
 from ..tables.writers import check_output, write_table
 from .detecting import DetectedReader, SourceSearch, one_row_each, with_positions
 from .routing import ByColumn, RoutedTask
+from .tasks import Job, Task
 
 _INPUT_BATCH_ROWS = 8192
 _MAX_RECORDED_PATHS = 1000
@@ -68,7 +68,9 @@ def run(job: Job | ByColumn, source: Source, output: PathName | None, **options:
     reader = DetectedReader(targets.reader) if detector else targets.reader
 
     def bind(job: Job) -> Task:
-        return Task(with_distances(job, carried, options.get("redshift_column")), reader, carried)
+        if isinstance(job, MeasureJob):
+            job = job.for_input(carried, options.get("redshift_column"))
+        return Task(job, reader, carried)
 
     task = RoutedTask.of(job, carried, bind) if isinstance(job, ByColumn) else bind(job)
     origin = {"source": _paths(source), "options": checked_options(options), "detect": bool(detector)}
@@ -113,11 +115,11 @@ def _check(job: Job | ByColumn, output: Path | None, options: Options) -> None:
             f"There is no option {unknown[0]!r}. Choose from {', '.join(Options.__annotations__)}."
         )
     if (workers := options.get("workers")) is not None and workers < 1:
-        raise RequestError(f"--workers must be at least 1, but is {workers}. Leave it out to use every core.")
+        raise RequestError(f"`workers` must be at least 1, but is {workers}. Leave it out to use every core.")
     if output is not None:
         jobs = job.jobs.values() if isinstance(job, ByColumn) else [job]
         if output.suffix.lower() == ".csv" and any(provenance_of(one.schema).get("samples") for one in jobs):
-            raise RequestError("CSV cannot hold the draws of --samples. Write .parquet, .fits or .ecsv.")
+            raise RequestError("CSV cannot hold the draws of `samples`. Write .parquet, .fits or .ecsv.")
         check_output(output, options.get("overwrite", False))
 
 

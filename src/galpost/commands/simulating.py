@@ -44,6 +44,9 @@ def simulate(
 
     The truth is in ``truth.csv``. A galaxy depends only on the recipe, the seed and its own number.
 
+    >>> print(galpost.simulate("paper-high", "galaxies", count=2))
+    galaxies/catalog.csv
+
     Args:
         recipe: A TOML file, or the name of a shipped recipe.
         output: The folder to write.
@@ -57,7 +60,7 @@ def simulate(
         progress: Whether a run that takes a while shows its progress on standard error.
     """
     if count < 1 or seed < 0 or (workers is not None and workers < 1):
-        raise RequestError("--count and --workers must be at least 1, and --seed at least 0.")
+        raise RequestError("`count` and `workers` must be at least 1, and `seed` at least 0.")
     if renderer not in _RENDERERS:
         raise RequestError(f"There is no renderer {renderer!r}. Choose from {', '.join(_RENDERERS)}.")
     simulation, folder = _simulation(recipe, psf_files, sky_files), Path(output).absolute()
@@ -80,7 +83,9 @@ def simulate(
                 parts[index] = batch
                 bar.update(len(batch))
     except OSError as error:
-        raise RequestError(f"The run stopped: {error}. Mend this, and repeat it with --overwrite.") from error
+        raise RequestError(
+            f"The run stopped: {error}. Mend this, and repeat it with `overwrite=True`."
+        ) from error
     table = pa.Table.from_batches(parts[index] for index in sorted(parts)).combine_chunks()
     truth = pa.Table.from_struct_array(table["truth"])
     write_table(truth.add_column(0, "object_id", table["object_id"]), folder / TRUTH)
@@ -131,7 +136,7 @@ class _Patches:
         return pa.RecordBatch.from_pylist(rows, pa.schema(fields))
 
     def failed(self, inputs: pa.RecordBatch, error: RowError) -> pa.RecordBatch:
-        raise RequestError("Worker processes keep dying, perhaps for lack of memory. Lower --workers.")
+        raise RequestError("Worker processes keep dying, perhaps for lack of memory. Lower `workers`.")
 
     def _rows(self, first: int, count: int, bands: list[str]) -> Iterator[dict[str, Any]]:
         patch, skipped = divmod(first, GALAXIES_PER_SKY)

@@ -15,7 +15,7 @@ def check_destination(path: Path, overwrite: bool) -> None:
     if path.is_dir():
         raise RequestError(f"{path} is a folder. Give the name of a file to write.")
     if path.exists() and not overwrite:
-        raise RequestError(f"{path} exists. Choose another name, or pass --overwrite to replace it.")
+        raise RequestError(f"{path} exists. Choose another name, or pass `overwrite=True` to replace it.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path.parent).close()

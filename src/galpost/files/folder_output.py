@@ -20,7 +20,9 @@ def check_folder(folder: Path, overwrite: bool, inputs: Any = ()) -> None:
     """
     found = [path for pattern in _CONTENTS for path in folder.glob(pattern)]
     if found and not overwrite:
-        raise RequestError(f"{found[0]} exists. Choose another folder, or pass --overwrite to replace it.")
+        raise RequestError(
+            f"{found[0]} exists. Choose another folder, or pass `overwrite=True` to replace it."
+        )
     replaced = [path.resolve() for path in found]
     for name in inputs if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]:
         if replaced and isinstance(name, str | os.PathLike):
@@ -40,5 +42,5 @@ def check_file_folder(folder: Path, suffix: str, may_replace: bool) -> None:
         raise RequestError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
     if not may_replace and any(folder.glob(f"*{suffix}")):
         raise RequestError(
-            f"{folder} holds {suffix} files. Choose another folder, or pass --overwrite to replace them."
+            f"{folder} holds {suffix} files. Choose another folder, or pass `overwrite=True` to replace them."
         )

@@ -12,11 +12,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from ..catalog.fields import carried_fields
 from ..core.errors import RequestError, RowError
 from ..core.options import PathName
 from ..files.atomic import atomic_path, check_destination
 from ..inputs.settings import Row, number_in
-from ..running.jobs import carried_fields
 from ..running.progress import progress_bar
 from ..tables.reading import read_table
 from ..tables.rows import Rows
@@ -76,9 +76,9 @@ def download(
         progress: Whether to show progress on standard error.
     """
     if not 1 <= connections <= MAX_CONNECTIONS:
-        raise RequestError(f"--connections must be from 1 to {MAX_CONNECTIONS}, the archive's limit.")
+        raise RequestError(f"`connections` must be from 1 to {MAX_CONNECTIONS}, the archive's limit.")
     if image_type not in _TYPES:
-        raise RequestError(f"--image-type must be {' or '.join(_TYPES)}, but is {image_type!r}.")
+        raise RequestError(f"`image_type` must be {' or '.join(_TYPES)}, but is {image_type!r}.")
     table, folder = read_table(source), Path(folder)
     orders = _Orders(table, band, size_arcsec, rerun, image_type)
     starts = range(0, len(table), BATCH_ROWS)
@@ -133,7 +133,7 @@ class _Orders:
             raise RequestError(
                 f"The table needs the columns ra and dec, but has {', '.join(table.column_names)}."
             )
-        for column, option in (("hsc_band", "--band"), ("hsc_size_arcsec", "--size")):
+        for column, option in (("hsc_band", "`band`"), ("hsc_size_arcsec", "`size_arcsec`")):
             if self._given[column] is None and not {column, "redshift"} & names:
                 raise RequestError(f"The table has neither {column} nor redshift. Give {option}.")
 
@@ -172,7 +172,9 @@ class _Orders:
         for layer in (row, self._given):
             settings |= {name: layer[name] for name in self._given if layer.get(name) not in (None, "")}
         if len(settings) < len(self._given):
-            raise RowError("its redshift is in none of the paper's bins, so it needs --band and --size")
+            raise RowError(
+                "its redshift is in none of the paper's bins, so it needs `band` and `size_arcsec`"
+            )
         band, size = (
             str(settings["hsc_band"]).lower().removeprefix("hsc-"),
             number_in(settings["hsc_size_arcsec"]),

@@ -49,7 +49,7 @@ class Bin:
             numbers = float(low), float(high), float(size)
         except ValueError:
             raise RequestError(
-                f"--bin {text} is not NAME:LOW:HIGH:BAND:SIZE, as in low:0:0.25:g:30."
+                f"The bin {text} is not NAME:LOW:HIGH:BAND:SIZE, as in low:0:0.25:g:30."
             ) from None
         return cls(name, numbers[0], numbers[1], band.lower(), numbers[2])
 
@@ -140,13 +140,13 @@ def _check(bins: Sequence[Bin], columns: Sequence[str]) -> None:
     for name in columns:
         if not re.fullmatch(_NAME, name):
             raise RequestError(
-                f"{name!r} is not a column's name. For an expression, write a query for --sql."
+                f"{name!r} is not a column's name. For an expression, write a query for `sql`."
             )
 
 
 def _area_cuts(ra_min: float, ra_max: float, dec_min: float, dec_max: float) -> list[str]:
     if not -90 <= dec_min < dec_max <= 90 or ra_min == ra_max:
-        raise RequestError("--area is RA_MIN RA_MAX DEC_MIN DEC_MAX in degrees, as in 149.5 150.5 1.7 2.7.")
+        raise RequestError("Give the least and greatest RA, then Dec, as in `area=(149.5, 150.5, 1.7, 2.7)`.")
     cuts = [f"dec >= {_number(dec_min)} AND dec < {_number(dec_max)}"]
     if not ra_max - ra_min >= 360:
         west, east = ra_min % 360, ra_max % 360

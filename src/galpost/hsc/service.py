@@ -114,7 +114,7 @@ class Session:
                 raise TransientError(f"HTTP {status}")
             if 300 <= status < 400:
                 raise RequestError(
-                    "The archive redirects elsewhere. If it has moved, give its address as --server."
+                    "The archive redirects elsewhere. If it has moved, give its address as `server`."
                 )
             if status != 200:
                 reason = self.quoted(response.read().decode(errors="replace"))
@@ -128,10 +128,10 @@ def _checked_url(server: str) -> httpx.URL:
     except httpx.InvalidURL:
         url = httpx.URL()
     if url.userinfo:
-        raise RequestError(f"--server must not hold credentials. Set {_USER} and {_PASSWORD}.")
+        raise RequestError(f"`server` must not hold credentials. Set {_USER} and {_PASSWORD}.")
     if not (url.scheme == "https" and url.host) and not (url.scheme == "http" and url.host in _LOOPBACK):
         raise RequestError(
-            f"--server must be an https:// address, such as {SERVER}, to protect the password."
+            f"`server` must be an https:// address, such as {SERVER}, to protect the password."
         )
     return url
 

@@ -106,8 +106,8 @@ def _take_over(folder: Path, record: dict[str, Any], overwrite: bool) -> bool:
     if any(folder.glob("*.arrow")) and not overwrite:
         raise RequestError(
             f"{folder} holds an unfinished run that differs from this one in its {' and '.join(changed)}. "
-            "Repeat that run's command to resume it, with its --model if an upgrade has replaced the "
-            "bundled one. Or pass --overwrite to start afresh."
+            "Repeat that run's command to resume it, with its `model` if an upgrade has replaced the "
+            "bundled one. Or pass `overwrite=True` to start afresh."
         )
     _remove(folder, "*.arrow")
     with atomic_path(folder / _RECORD) as path:

@@ -7,12 +7,11 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import pyarrow as pa
 
 from ..core.errors import RowError
-from .jobs import BoundJob
 from .plan import cut
 from .workers import LocalPool, Pool, one_thread
 
@@ -24,6 +23,18 @@ _WORKER_BYTES = 600 << 20
 _WARM_UP_SECONDS = 10.0
 _SPLIT = 8
 _CRASH = RowError("its worker process died twice while on this row alone", "crashed")
+
+
+class BoundJob(Protocol):
+    """All that a worker needs to turn input rows into output rows."""
+
+    @property
+    def batch_size(self) -> int: ...
+
+    def __call__(self, inputs: pa.RecordBatch) -> pa.RecordBatch: ...
+
+    def failed(self, inputs: pa.RecordBatch, error: RowError) -> pa.RecordBatch:
+        """Return the output for rows that could not be processed."""
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ class LocalPool:
                 return started.result()
             except self.crash:
                 continue
-        raise RequestError("Worker processes die as they start, perhaps for lack of memory. Lower --workers.")
+        raise RequestError("Worker processes die as they start, perhaps for lack of memory. Lower `workers`.")
 
 
 def _prepare(payload: bytes, slot: int, parent: int) -> None:

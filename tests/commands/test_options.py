@@ -8,6 +8,7 @@ import pytest
 from astropy import units
 from astropy.cosmology import Planck18
 from astropy.wcs import WCS
+from toys import PixelJob, ToyEstimator, make_input
 
 from galpost import Catalog, Images, RequestError
 from galpost.catalog.measure import MeasureJob
@@ -15,7 +16,6 @@ from galpost.cli.run_options import model_options
 from galpost.commands import detecting
 from galpost.commands.routing import for_each_model
 from galpost.commands.runner import run
-from survey.toys import PixelJob, ToyEstimator, make_input
 
 
 def test_physical_sizes_follow_planck18(tmp_path):
@@ -34,7 +34,7 @@ def test_physical_sizes_follow_planck18(tmp_path):
     assert catalog["abs_mag_no_kcorr_std"][3] == pytest.approx(spread, rel=0.05)
     assert np.isnan(catalog["re_kpc"][4:]).all()
     assert np.isfinite(catalog["re_arcsec"]).all()
-    with pytest.raises(RequestError, match="zspec is not in the input"):
+    with pytest.raises(RequestError, match="zspec'` is not in the input"):
         run(MeasureJob(ToyEstimator()), source, None, redshift_column="zspec")
 
 
@@ -46,7 +46,7 @@ def test_each_row_gets_its_own_model(tmp_path):
     assert list(catalog["flags"]) == ["faint", "", "", "no_model", "", "no_model"]
     assert catalog.posterior(1).median("re_arcsec") == catalog["re_arcsec"][1]
     assert catalog.provenance["models"]["low"]["radius"] == 2
-    with pytest.raises(RequestError, match="bin is not in the input"):
+    with pytest.raises(RequestError, match="bin'` is not in the input"):
         run(for_each_model(MeasureJob, models, "bin"), source, None)
     with pytest.raises(RequestError, match="give both"):
         for_each_model(MeasureJob, models, None)

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hsc_server import PASSWORD, TOKEN, USER, Server
 from typer.testing import CliRunner
 
 from galpost import RequestError, hsc, read_catalog
 from galpost.cli import app
 from galpost.hsc import downloading
 from galpost.tables.reading import read_table
-from survey.hsc_server import PASSWORD, TOKEN, USER, Server
 
 FIRST_ID = 45849776612206843
 

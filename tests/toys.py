@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from galpost.catalog.fields import FLAGS
 from galpost.core.errors import RowError
 from galpost.core.estimator import Column, Measurements
 from galpost.core.mixtures import Mixtures
 from galpost.core.quantities import STRUCTURE
-from galpost.running.jobs import FLAGS
 from galpost.tables.rows import with_provenance
 
 SIDE = 21

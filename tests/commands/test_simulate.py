@@ -119,8 +119,8 @@ def test_the_renderer_changes_only_the_pixels(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "--overwrite"),
-        ({"count": 0}, "--count"),
+        ({}, "`overwrite=True`"),
+        ({"count": 0}, "`count`"),
         ({"renderer": "other"}, "galsim"),
         ({"psf_files": "nowhere/*.fits"}, "No file matches"),
     ],

@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 import pyarrow as pa
 import pytest
+from toys import HoardingJob, PixelJob, environment, make_input
 
 from galpost import Catalog, RequestError, read_catalog
 from galpost.commands import runner
@@ -18,7 +19,6 @@ from galpost.running import checkpoint, dispatch
 from galpost.running.plan import cut, make_plan
 from galpost.tables import reorder
 from galpost.tables.rows import Rows, with_provenance
-from survey.toys import HoardingJob, PixelJob, environment, make_input
 
 
 def pixels(rows):
@@ -111,7 +111,7 @@ def test_a_later_release_resumes_a_run_with_the_same_model_under_any_name(tmp_pa
     with pytest.raises(KeyboardInterrupt):
         run(with_model(StoppedJob, "bundled", "a"), source, output)
     monkeypatch.setattr(runner, "version", lambda name: "99.0")
-    with pytest.raises(RequestError, match="--model"):
+    with pytest.raises(RequestError, match="`model`"):
         run(with_model(PixelJob, "bundled", "b"), source, output)
     resumed = Catalog(run(with_model(PixelJob, "kept.safetensors", "a"), source, output))
     assert pixels(resumed.rows) == counted(12)
@@ -152,7 +152,7 @@ def test_unguarded_script_survives_sigkill(tmp_path):
     source, output = make_input(tmp_path, 120, images=4), tmp_path / "out.fits"
     script = tmp_path / "script.py"
     script.write_text(
-        "from galpost.commands.runner import run\nfrom survey.toys import PixelJob\n"
+        "from galpost.commands.runner import run\nfrom toys import PixelJob\n"
         f"run(PixelJob(seconds=0.02), {str(source)!r}, {str(output)!r}, workers=2)\n"
     )
     with psutil.Popen([sys.executable, script], env=environment()) as first:

@@ -1,6 +1,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from toys import ToyEstimator, make_input
 from typer.testing import CliRunner
 
 from galpost import Catalog, RequestError, export, read_catalog
@@ -8,7 +9,6 @@ from galpost.catalog.measure import MeasureJob
 from galpost.cli import app
 from galpost.commands.runner import run
 from galpost.tables import reorder
-from survey.toys import ToyEstimator, make_input
 
 
 @pytest.fixture

@@ -7,13 +7,13 @@ import pyarrow.parquet
 import pytest
 import typer
 from astropy.table import Table
+from toys import ToyEstimator, make_input
 
 from galpost import Catalog, RequestError, read_catalog
 from galpost.catalog.measure import MeasureJob
 from galpost.cli.run_options import report
 from galpost.commands.runner import run
 from galpost.tables.reading import read_table
-from survey.toys import ToyEstimator, make_input
 
 IDS = ["45849776612206843", "007", "hopeless", "=1+1", "bug", "lost", "<b>é\\n</b>"]
 FAILED = [2, 4, 5]

@@ -9,15 +9,11 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
+from ..catalog.fields import ERROR, FLAGS, blank_column, carried_fields
 from ..core.cutout import Cutout
 from ..core.errors import RequestError, RowError
 from ..inputs.settings import Row
 from ..inputs.targets import Reader
-from ..tables.reading import CARRIED_PREFIX
-from ..tables.rows import described, is_list, note
-
-FLAGS = described("flags", pa.string(), description="Warnings, joined by commas; empty for a clean row")
-ERROR = described("error", pa.string(), description="Why the row was not measured; empty if it was")
 
 # These say nothing about a row, which would be measured once there is room.
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
@@ -40,36 +36,6 @@ class Job(Protocol):
 
     def __call__(self, cutouts: Sequence[Cutout], rows: Sequence[Row]) -> pa.RecordBatch:
         """Process a batch, given with its input rows. Raises `RowError` if it holds a hopeless cutout."""
-
-
-class BoundJob(Protocol):
-    """All that a worker needs to turn input rows into output rows."""
-
-    @property
-    def batch_size(self) -> int: ...
-
-    def __call__(self, inputs: pa.RecordBatch) -> pa.RecordBatch: ...
-
-    def failed(self, inputs: pa.RecordBatch, error: RowError) -> pa.RecordBatch:
-        """Return the output for rows that could not be processed."""
-
-
-def list_field(name: str, length: int, unit: str, description: str) -> pa.Field:
-    """Declare a column that holds `length` numbers in each row."""
-    field = described(name, pa.list_(pa.float32()), unit, description)
-    return field.with_metadata({**field.metadata, "length": str(length)})
-
-
-def list_column(values: np.ndarray) -> pa.Array:
-    """Return a 2-D array as a column of lists."""
-    offsets = np.arange(len(values) + 1, dtype=np.int32) * values.shape[1]
-    return pa.ListArray.from_arrays(offsets, values.astype(np.float32).ravel())
-
-
-def list_values(column: pa.Array) -> np.ndarray:
-    """Undo `list_column`."""
-    values = column.flatten().to_numpy(zero_copy_only=False)
-    return np.asarray(values.reshape(len(column), len(values) // max(len(column), 1)))
 
 
 @dataclass(frozen=True)
@@ -141,31 +107,6 @@ class Task:
         known = {FLAGS.name: [error.flag for error in errors], ERROR.name: [str(error) for error in errors]}
         columns = [known.get(field.name) or blank_column(field, len(errors)) for field in self._results]
         return pa.record_batch(columns, self._results)
-
-
-def carried_fields(inputs: pa.Schema, reserved: Sequence[str]) -> list[pa.Field]:
-    """Return the input's fields, with a prefix on any name that is taken. Like FITS, this ignores case."""
-    used = {name.lower() for name in reserved}
-    original = {name.lower() for name in inputs.names}
-    fields = []
-    for field in inputs:
-        name = field.name
-        while name.lower() in used or (name != field.name and name.lower() in original):
-            name = CARRIED_PREFIX + name
-        used.add(name.lower())
-        fields.append(field.with_name(name))
-    return fields
-
-
-def blank_column(field: pa.Field, count: int) -> pa.Array:
-    """Return the values of rows that have none: NaN where the type allows it."""
-    if pa.types.is_floating(field.type):
-        return pa.array(np.full(count, np.nan), field.type)
-    if pa.types.is_string(field.type):
-        return pa.repeat("", count)
-    if is_list(field.type) and (length := note(field, "length")):
-        return list_column(np.full((count, int(length)), np.nan))
-    return pa.nulls(count, field.type)
 
 
 def row_error(error: Exception, flag: str) -> RowError:

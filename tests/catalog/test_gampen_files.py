@@ -37,7 +37,7 @@ def test_the_retained_fraction_rises_with_the_radius(survey, tmp_path):
     assert sides == pytest.approx(239 * crops["s"].to_numpy(), abs=1)
     written = ["catalog.csv", "cutouts", "examples.png", "extremes.png"]
     assert sorted(path.name for path in tmp_path.iterdir()) == written
-    with pytest.raises(galpost.RequestError, match="--overwrite"):
+    with pytest.raises(galpost.RequestError, match="`overwrite=True`"):
         galpost.crop(survey, tmp_path)
     with pytest.raises(galpost.RequestError, match="could replace the input"):
         galpost.crop(survey, survey.parent, overwrite=True)
@@ -87,7 +87,7 @@ def test_gampens_formats_describe_the_same_posteriors(survey, tmp_path):
             assert np.trapezoid(density, grid) == pytest.approx(1, abs=1e-3)
             mean = np.average(grid, weights=density * np.r_[0.5, np.ones(998), 0.5])
             assert mean == pytest.approx(draws[name].mean(), abs=0.05 * draws[name].std() + 3e-4)
-    with pytest.raises(galpost.RequestError, match="--overwrite"):
+    with pytest.raises(galpost.RequestError, match="`overwrite=True`"):
         galpost.predict(survey, pdf_dir=tmp_path / "pdfs")
 
 

@@ -6,11 +6,11 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from toys import PixelJob, environment, make_input
 
 import galpost
 from galpost import Catalog
 from galpost.commands.runner import run
-from survey.toys import PixelJob, environment, make_input
 
 distributed = pytest.importorskip("distributed")
 
