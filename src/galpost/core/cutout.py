@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,12 @@ class Cutout:
             None without a WCS.
         wcs_cards: The WCS keywords of the file that it was cut from; None without a WCS.
         stem: Names this row's own output files. Safe as a file name, and unlike every other row's.
+
+    Example:
+        >>> image = np.ones((1, 64, 64), np.float32)
+        >>> cutout = galpost.Cutout(image=image, mask=image < 0, x=40, y=30, pixel_scale=0.168)
+        >>> cutout.section(slice(20, 41), slice(30, 51)).x
+        10
     """
 
     image: np.ndarray
@@ -48,6 +54,18 @@ class Cutout:
     sky_matrix: np.ndarray | None = None
     wcs_cards: Mapping[str, Any] | None = None
     stem: str = ""
+
+    def section(self, rows: slice, columns: slice) -> "Cutout":
+        """Return a part, as a view."""
+        return replace(
+            self,
+            image=self.image[:, rows, columns],
+            mask=self.mask[:, rows, columns],
+            sigma=None if self.sigma is None else self.sigma[:, rows, columns],
+            x=self.x - columns.start,
+            y=self.y - rows.start,
+            origin=(self.origin[0] + columns.start, self.origin[1] + rows.start),
+        )
 
 
 def window_slices(shape: tuple[int, ...], x: float, y: float, size: int) -> tuple[slice, slice]:

@@ -80,24 +80,24 @@ class Layout:
         if bands and (not layers or (band is None and len(bands) > 1)):
             lacks = f", not {band}" if band else ""
             raise OptionNeededError(
-                f"{self.name} has the bands {', '.join(bands)}{lacks}. Choose with --band."
+                f"{self.name} has the bands {', '.join(bands)}{lacks}. Choose with `bands`."
             )
         if len(planes) == 1:
             raise OptionNeededError(
                 f"{planes[0].name} is a cube of shape {planes[0].pixels.shape} that does not name its bands. "
-                "Choose a layer by its number, as in --band 0."
+                "Choose a layer by its number, as in `bands=['0']`."
             )
-        remedy = "with --hdu, or " if role == "image" else ""
+        remedy = "with `hdu`, or " if role == "image" else ""
         raise OptionNeededError(
             f"It is unclear which HDU of {self.name} is the {role}: it has {self._listing()}. "
             f"Choose one {remedy}by adding its number or name to the file's, as in 'file.fits[1]'."
         )
 
-    def companion(self, image: Layer, roles: tuple[str, ...], band: str | None) -> tuple[str, Layer] | None:
-        """Return the first of `roles` that the file has for one of its images, and its layer."""
-        for role in roles:
-            planes = self._having(role)
-            images = self._having("image") if planes else []
+    def companions(self, image: Layer, band: str | None) -> dict[str, Layer]:
+        """Return the noise maps, mask and PSF that the file has for one of its images, by role."""
+        found: dict[str, Layer] = {}
+        for role in {*NOISE_ROLES, "mask", "psf"}.intersection(self.roles.values()):
+            planes, images = self._having(role), self._having("image")
             if len(images) > 1 and image.plane in images and (role != "psf" or len(planes) > 1):
                 # Chips or bricks follow one another either plane by plane, or image by image.
                 place = images.index(image.plane)
@@ -105,23 +105,18 @@ class Layout:
                 following = [plane for plane in planes if image.plane.index < plane.index < end]
                 planes = [planes[place]] if len(planes) == len(images) else following
             for plane in planes:
-                if plane is image.plane:
-                    continue
-                if plane.pixels.shape[:-2] == image.plane.pixels.shape[:-2] and image.place:
-                    return role, Layer(plane, image.place)
-                if layers := _in_band([plane], band):
-                    return role, layers[0]
-        return None
+                is_stacked_alike = image.place and plane.pixels.shape[:-2] == image.plane.pixels.shape[:-2]
+                layers = [Layer(plane, image.place)] if is_stacked_alike else _in_band([plane], band)
+                if layers and plane is not image.plane:
+                    found.setdefault(role, layers[0])
+        return found
 
     def _having(self, *roles: str | None) -> list[Plane]:
         return [plane for plane, role in self.roles.items() if role in roles]
 
     def _listing(self) -> str:
-        described = [
-            f"[{plane.index}] {_label(plane.header) or 'unnamed'} "
-            + "x".join(map(str, plane.pixels.shape[::-1]))
-            for plane in self.roles
-        ]
+        sizes = {plane: "x".join(map(str, plane.pixels.shape[::-1])) for plane in self.roles}
+        described = [f"[{p.index}] {_label(p.header) or 'unnamed'} {size}" for p, size in sizes.items()]
         return ", ".join(described[:12]) + (", ..." if len(described) > 12 else "")
 
 

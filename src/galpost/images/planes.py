@@ -1,7 +1,6 @@
 """The arrays of pixels in FITS and NumPy files, opened without loading them."""
 
 import gzip
-import io
 import math
 import mmap
 import os
@@ -52,48 +51,38 @@ class Plane:
 
 
 def open_planes(path: str) -> list[Plane]:
-    """Return the images of a FITS or ``.npy`` file, gzipped or not. Raises `RowError` if it is unsound."""
+    """Return the images of a FITS file, gzipped or not, or ``.npy``. Raises `RowError` if it is unsound."""
     try:
         contents = _contents(path)
         if contents[:6] == b"\x93NUMPY":
-            return [Plane(_numpy_array(contents), path)]
+            return [Plane(_numpy_array(path), path)]
         if contents[:6] != b"SIMPLE":
             raise ValueError("it is not a FITS or .npy file" if len(contents) else "it is empty")
         return _fits_planes(contents, path)
-    except (OSError, ValueError, EOFError, zlib.error, SyntaxError, TokenError) as error:
+    except (OSError, ValueError, OverflowError, EOFError, zlib.error, SyntaxError, TokenError) as error:
         raise RowError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
 
 
 def _contents(path: str) -> Contents:
-    status = os.stat(path)  # noqa: PTH116 (pathlib would add a tenth to the cost of a cutout)
-    if not stat.S_ISREG(status.st_mode):
+    if not stat.S_ISREG((status := os.stat(path)).st_mode):  # noqa: PTH116 (pathlib would add a tenth to the cost)
         raise ValueError("it is not a file")
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123
         small = status.st_size < _READ_WHOLE_BYTES
-        contents = (
-            file.read(status.st_size) if small else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        )
+        contents = file.read() if small else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     if contents[:2] != b"\x1f\x8b":
         return contents
-    unzipped = io.BytesIO()
     with gzip.open(path) as zipped:
-        while chunk := zipped.read(1 << 22):
-            unzipped.write(chunk)
-            if unzipped.tell() > MAX_UNZIPPED_BYTES:
-                raise ValueError("it unzips to over 1 GiB; gunzip it, so that it can be read in parts")
-    return unzipped.getvalue()
+        if len(unzipped := zipped.read(MAX_UNZIPPED_BYTES + 1)) > MAX_UNZIPPED_BYTES:
+            raise ValueError("it unzips to over 1 GiB; gunzip it, so that it can be read in parts")
+    return unzipped
 
 
-def _numpy_array(contents: Contents) -> np.ndarray:
-    start = io.BytesIO(contents[: 1 << 16])
-    version = np.lib.format.read_magic(start)
-    read = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
-    shape, fortran, dtype = read(start)
-    if dtype.kind not in "biuf" or len(shape) < 2:
-        raise ValueError(f"it holds {dtype} values of shape {shape}, not an image")
-    _check_shape(shape)
-    _check_length(contents, start.tell() + math.prod(shape) * dtype.itemsize)
-    return np.ndarray(shape, dtype, contents, start.tell(), order="F" if fortran else "C")
+def _numpy_array(path: str) -> np.ndarray:
+    pixels = np.asarray(np.load(path, mmap_mode="r"))
+    if pixels.dtype.kind not in "biuf" or pixels.ndim < 2:
+        raise ValueError(f"it holds {pixels.dtype} values of shape {pixels.shape}, not an image")
+    _check_shape(pixels.shape)
+    return pixels
 
 
 def _fits_planes(contents: Contents, path: str) -> list[Plane]:
@@ -108,7 +97,8 @@ def _fits_planes(contents: Contents, path: str) -> list[Plane]:
         if count(header, "TFIELDS", 0) > 999 or count(header, "GCOUNT", 1) > 1:
             raise ValueError(f"HDU {index} has more columns or groups than FITS allows")
         size = (math.prod(shape) + count(header, "PCOUNT", 0)) * abs(int(bits)) // 8 if shape else 0
-        _check_length(contents, start + size)
+        if start + size > len(contents):
+            raise ValueError(f"it is cut short: it has {len(contents)} bytes of the {start + size} described")
         pixels: Any = None
         if "ZIMAGE" in header and size:
             pixels = CompressedPixels(path, index, header, contents, start)
@@ -141,11 +131,6 @@ def _header(contents: Contents, start: int) -> tuple[Header, int]:
 def _check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) < 2 or min(shape) < 1 or max(shape) > MAX_SIDE:
         raise ValueError(f"it has an image of shape {shape}, and a side must be 1 to {MAX_SIDE} pixels")
-
-
-def _check_length(contents: Contents, needed: int) -> None:
-    if needed > len(contents):
-        raise ValueError(f"it is cut short: its header describes {needed} bytes, and it has {len(contents)}")
 
 
 class _StoredPixels:

@@ -23,7 +23,7 @@ def psf_of_width(width: float) -> np.ndarray:
     if not FWHM_RANGE[0] <= width <= FWHM_RANGE[1]:
         raise OptionNeededError(
             f"The PSF's FWHM comes to {width:.3g} pixels, not {FWHM_RANGE[0]:g} to {FWHM_RANGE[1]:g}. "
-            "Check that --psf-fwhm-arcsec and --pixel-scale, or their columns, are in arcseconds.",
+            "Check that `psf_fwhm_arcsec` and `pixel_scale`, or their columns, are in arcseconds.",
             "bad_psf",
         )
     return moffat(round(width, 3))  # rounded, so that targets across a field share one

@@ -46,9 +46,8 @@ class CompressedPixels:
         row = np.dtype(
             [(str(header.get(f"TTYPE{i}")), _CELL_TYPES[f[1]]) for i, f in enumerate(formats, 1) if f]
         )
-        if axes(header, "NAXIS") != (math.prod(grid), row.itemsize) or "COMPRESSED_DATA" not in (
-            row.names or ()
-        ):
+        names = row.names or ()
+        if axes(header, "NAXIS") != (math.prod(grid), row.itemsize) or "COMPRESSED_DATA" not in names:
             raise ValueError(f"the tiles of HDU {index} do not match its header")
         if header.get("ZBITPIX") not in (8, 16, 32, 64, -32, -64):
             raise ValueError(f"HDU {index} has ZBITPIX = {header.get('ZBITPIX')}")
@@ -63,17 +62,13 @@ class CompressedPixels:
         *layer, rows, columns = key
         height, width = _STRIP
         top, left = rows.start // height * height, columns.start // width * width
-        return np.block(
-            [
-                [
-                    _strip(self, tuple(layer), y, x)[
-                        max(rows.start - y, 0) : rows.stop - y, max(columns.start - x, 0) : columns.stop - x
-                    ]
-                    for x in range(left, columns.stop, width)
-                ]
-                for y in range(top, rows.stop, height)
-            ]
-        )
+
+        def part(y: int, x: int) -> np.ndarray:
+            strip = _strip(self, tuple(layer), y, x)[max(rows.start - y, 0) : rows.stop - y]
+            return strip[:, max(columns.start - x, 0) : columns.stop - x]
+
+        lefts = range(left, columns.stop, width)
+        return np.block([[part(y, x) for x in lefts] for y in range(top, rows.stop, height)])
 
     def decode(self, layer: tuple[int, ...], y: int, x: int) -> np.ndarray:
         """Return the strip that starts at a pixel."""

@@ -96,8 +96,7 @@ class _Tangent:
 
     def __init__(self, cards: dict[str, Any], linear: Matrix) -> None:
         self.cards = cards
-        a, b, c, d = map(math.radians, linear)
-        self._linear = a, b, c, d
+        self._linear = tuple(map(math.radians, linear))
         x, y, self._ra, dec = (number(cards, key) or 0.0 for key in ("CRPIX1", "CRPIX2", "CRVAL1", "CRVAL2"))
         self._x, self._y = x - 1, y - 1
         self._sin, self._cos = math.sin(math.radians(dec)), math.cos(math.radians(dec))
@@ -123,18 +122,11 @@ class _Tangent:
         level = math.hypot(forward, side) or 1e-300
         length = math.hypot(level, up)
         unit = 3600 * math.degrees(1) / length
-        east = unit * forward / level, unit * side * self._sin / level
-        north = (
-            -unit * up * side / level / length,
-            unit * (up * forward * self._sin / level + level * self._cos) / length,
-        )
+        east_x, east_y = unit * forward / level, unit * side * self._sin / level
+        up_x = -unit * up * side / level / length
+        up_y = unit * (up * forward * self._sin / level + level * self._cos) / length
         a, b, c, d = self._linear
-        return (
-            east[0] * a + east[1] * c,
-            east[0] * b + east[1] * d,
-            north[0] * a + north[1] * c,
-            north[0] * b + north[1] * d,
-        )
+        return east_x * a + east_y * c, east_x * b + east_y * d, up_x * a + up_y * c, up_x * b + up_y * d
 
     def _direction(self, x: Any, y: Any) -> tuple[Any, Any, Any]:
         """Return a vector towards a pixel, in equatorial axes turned to the reference right ascension."""

@@ -8,9 +8,10 @@ import numpy as np
 
 from ..core.cutout import Cutout, window_slices
 from ..core.errors import RequestError, RowError
-from ..core.options import InputOptions
+from ..core.options import InputOptions, OptionNeededError
 from ..images.frames import Frame, clean
-from ..images.layouts import UNCERTAINTY_ROLES, Layer, Layout
+from ..images.headers import Header
+from ..images.layouts import NOISE_ROLES, UNCERTAINTY_ROLES, Layer
 from ..images.planes import Plane
 from ..tables.identifiers import ROW, STEM
 from .reader import FileReader
@@ -44,6 +45,11 @@ class Images:
         pixel_scale: Arcseconds a pixel.
         zeropoint: Magnitude of a flux of 1.
         psf_fwhm_arcsec: The observed seeing, where there is no `psf`.
+
+    Example:
+        >>> field = galpost.Images(np.ones((200, 300)), x=[40, 250], y=[60, 120], pixel_scale=0.168)
+        >>> galpost.inspect(field).count
+        2
     """
 
     image: Any
@@ -64,7 +70,7 @@ class Images:
 
 
 class ArrayReader(FileReader):
-    """Reads `Images` by presenting each array as the plane of a file."""
+    """Reads `Images`. Each array stands where a row's settings would name a file."""
 
     def __init__(self, images: Images, options: InputOptions) -> None:
         pictures = _split(images.image, "image", 3 if _rank(images.image) == 4 else 2)
@@ -74,8 +80,7 @@ class ArrayReader(FileReader):
         if rank == 3 and not options.get("bands"):
             options = {**options, "bands": [str(index) for index in range(np.shape(pictures[0])[0])]}
         super().__init__([""], options)
-        cards = {f"BAND{index}": band for index, band in enumerate(self.bands)} if rank == 3 else {}
-        self.arrays = {"file_name": [_layout(item, f"image {i}", cards) for i, item in enumerate(pictures)]}
+        self.arrays = {"image": [_planes(item, f"image {i}") for i, item in enumerate(pictures)]}
         for name in _PLANES:
             if (value := getattr(images, name)) is None:
                 continue
@@ -83,11 +88,9 @@ class ArrayReader(FileReader):
                 levels = np.broadcast_to(value, len(pictures)) if np.size(value) == 1 else value
                 _check_count(name, len(levels), len(pictures))
                 value = [np.broadcast_to(v, np.shape(p)) for v, p in zip(levels, pictures, strict=True)]
-            items = _split(value, name, min(rank, _rank(value)))
-            self.arrays[f"{name}_file"] = [
-                _layout(item, f"{name} {i}", cards) for i, item in enumerate(items)
-            ]
-        if sum(f"{name}_file" in self.arrays for name in ("variance", "sigma", "invvar")) > 1:
+            items = enumerate(_split(value, name, min(rank, _rank(value))))
+            self.arrays[name] = [{f"{name}_file": _plane(item, f"{name} {i}")} for i, item in items]
+        if len(self.arrays.keys() & NOISE_ROLES) > 1:
             raise RequestError("Give only one of variance, sigma and invvar.")
         given = {name: _values(v, name) for name in _COLUMNS if (v := getattr(images, name)) is not None}
         for first, second in (("x", "y"), ("ra", "dec")):
@@ -96,18 +99,35 @@ class ArrayReader(FileReader):
         targets = [len(given[name]) for name in ("x", "ra") if name in given]
         count = len(pictures) if len(pictures) > 1 else max(targets, default=1)
         for name, values in (self.arrays | given).items():
-            _check_count(name.removesuffix("_file"), len(values), count)
+            _check_count(name, len(values), count)
         self.columns = {"object_id": list(range(count))} | {
             name: values * (count // len(values)) for name, values in given.items()
         }
 
     def settings(self, row: Row, band: str | None) -> Settings:
-        own = {name: items[row[ROW] % len(items)] for name, items in self.arrays.items()}
-        return overridden(overridden(super().settings(row, band), own), self.options)
+        own, *others = (items[row[ROW] % len(items)] for items in self.arrays.values())
+        # What a CCDData brings stands for its header, so a column beats it.
+        settings = overridden(own, super().settings(row, band))
+        for stronger in (*others, self.options):
+            settings = overridden(settings, stronger)
+        return {name: self._layer(v, band) if isinstance(v, Plane) else v for name, v in settings.items()}
+
+    def _layer(self, plane: Plane, band: str | None) -> Layer:
+        """Return a band of a cube: by its place among `bands` if they name all, or else by its number."""
+        count = len(plane.pixels)
+        if plane.pixels.ndim == 2 or count == 1:
+            return Layer(plane, (0,) * (plane.pixels.ndim - 2))
+        if count == len(self.bands):
+            return Layer(plane, (self.bands.index(band),))
+        if band and band.isdecimal() and int(band) < count:
+            return Layer(plane, (int(band),))
+        raise OptionNeededError(
+            f"{plane.name} has {count} layers. Name each in `bands`, or give numbers there."
+        )
 
     def contents(self) -> list[Any]:
         """Return everything that decides the cutouts."""
-        planes = [plane for items in self.arrays.values() for layout in items for plane in layout.roles]
+        planes = [plane for items in self.arrays.values() for item in items for plane in item.values()]
         return [list(self.arrays), *(part for plane in planes for part in (plane.pixels, plane.header))]
 
 
@@ -123,20 +143,9 @@ class CutoutReader:
         height, width = whole.image.shape[-2:]
         if not (-0.5 <= whole.x < width - 0.5 and -0.5 <= whole.y < height - 0.5):
             raise RowError(f"x, y = {whole.x:g}, {whole.y:g} is outside the cutout.", "outside_image")
-        rows, columns = window_slices(whole.image.shape, whole.x, whole.y, window)
-        sigma = None if whole.sigma is None else whole.sigma[:, rows, columns]
-        image, mask, sigma = clean(whole.image[:, rows, columns], whole.mask[:, rows, columns] != 0, sigma)
-        return replace(
-            whole,
-            image=image,
-            mask=mask,
-            sigma=sigma,
-            x=whole.x - columns.start,
-            y=whole.y - rows.start,
-            origin=(whole.origin[0] + columns.start, whole.origin[1] + rows.start),
-            object_id=row["object_id"],
-            stem=row[STEM],
-        )
+        part = whole.section(*window_slices(whole.image.shape, whole.x, whole.y, window))
+        image, mask, sigma = clean(part.image, part.mask != 0, part.sigma)
+        return replace(part, image=image, mask=mask, sigma=sigma, object_id=row["object_id"], stem=row[STEM])
 
     def frame(self, row: Row) -> Frame:
         whole = self.cutouts[row[ROW]]
@@ -180,38 +189,28 @@ def _values(value: Any, name: str) -> list[Any]:
     return np.atleast_1d(np.asarray(value, object)).tolist()
 
 
-def _layout(item: Any, name: str, cards: dict[str, Any]) -> Layout:
-    header, extras = dict(cards), {}
-    if getattr(item, "unit", None) is not None:
-        header["BUNIT"] = str(item.unit)
-    if hasattr(item, "uncertainty"):
-        meta = {str(key).upper(): value for key, value in item.meta.items()}
-        header = {key: value for key, value in meta.items() if isinstance(value, str | int | float)} | header
-        if item.wcs is not None:
-            header = {
-                key: value for key, value in header.items() if not key.startswith(("CD", "PC", "CROTA"))
-            }
-            header |= dict(item.wcs.to_header(relax=True))
-        extras = {"MASK": item.mask, "PSF": getattr(item, "psf", None)}
-        if item.uncertainty is not None:
-            role = UNCERTAINTY_ROLES.get(type(item.uncertainty).__name__)
-            if role is None:
-                raise RequestError(f"The uncertainty of {name} is of unknown kind. Use a StdDevUncertainty.")
-            extras[role.upper()] = np.broadcast_to(item.uncertainty.array, item.data.shape)
-        header |= {"EXTTYPE": "IMAGE"}
-        item = item.data
-    planes = [Plane(_pixels(item, name), name, header)]
-    planes += [
-        Plane(_pixels(pixels, name), f"{label.lower()} of {name}", {"EXTNAME": label})
-        for label, pixels in extras.items()
-        if np.ndim(pixels) >= 2
-    ]
-    return Layout(planes, name)
+def _planes(item: Any, name: str) -> dict[str, Plane]:
+    """Return an image, and what a ``CCDData`` brings with it, under the settings that they stand for."""
+    if not hasattr(item, "uncertainty"):
+        return {"file_name": _plane(item, name)}
+    header = {str(key).upper(): v for key, v in item.meta.items() if isinstance(v, str | int | float)}
+    if item.wcs is not None:
+        header = {key: value for key, value in header.items() if not key.startswith(("CD", "PC", "CROTA"))}
+        header |= dict(item.wcs.to_header(relax=True))
+    extras = {"mask": item.mask, "psf": getattr(item, "psf", None)}
+    if item.uncertainty is not None:
+        if (role := UNCERTAINTY_ROLES.get(type(item.uncertainty).__name__)) is None:
+            raise RequestError(f"The uncertainty of {name} is of unknown kind. Use a StdDevUncertainty.")
+        extras[role] = np.broadcast_to(item.uncertainty.array, item.data.shape)
+    planes = {f"{key}_file": _plane(v, f"{key} of {name}") for key, v in extras.items() if np.ndim(v) >= 2}
+    return planes | {"file_name": _plane(item, name, header)}
 
 
-def _pixels(item: Any, name: str) -> np.ndarray:
-    pixels = np.asarray(item)
+def _plane(item: Any, name: str, header: Header | None = None) -> Plane:
+    pixels = np.asarray(item.data if hasattr(item, "uncertainty") else item)
     if pixels.dtype.kind not in "biuf" or pixels.ndim < 2 or not pixels.size:
         raise RequestError(f"{name} holds {pixels.dtype} values of shape {pixels.shape}. Give an image.")
-    hidden = getattr(item, "mask", None)
-    return np.ma.array(pixels, mask=hidden) if isinstance(hidden, np.ndarray) else pixels
+    if isinstance(getattr(item, "mask", None), np.ndarray) and not hasattr(item, "uncertainty"):
+        pixels = np.ma.array(pixels, mask=item.mask)
+    unit = getattr(item, "unit", None)
+    return Plane(pixels, name, {**(header or {}), **({} if unit is None else {"BUNIT": str(unit)})})

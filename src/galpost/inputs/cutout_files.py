@@ -1,11 +1,7 @@
-"""Cutouts as FITS files that the reader takes back as they were.
-
-The bytes are put together here, since a FITS library takes longer over a small file than simulating it does.
-"""
+"""Cutouts as FITS files that the reader takes back as they were."""
 
 import os
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -15,7 +11,7 @@ import pyarrow as pa
 
 from ..core import psf_widths
 from ..core.cutout import Cutout
-from ..images.headers import BLOCK, CARD, shifted
+from ..images.headers import shifted
 from ..tables.rows import described
 
 
@@ -46,13 +42,15 @@ def write_cutout(
         with_psfs: False leaves the PSFs out, for rows that share a `psf_file`.
     """
     row: dict[str, Any] = {"x": cutout.x, "y": cutout.y, "pixel_scale": cutout.pixel_scale}
-    cards = _calibration(cutout)
+    cards = shifted(cutout.wcs_cards, cutout.origin) if cutout.wcs_cards else {"PIXSCALE": cutout.pixel_scale}
+    if cutout.zeropoint is not None:
+        cards["MAGZERO"] = cutout.zeropoint
     for band, end in zip(range(len(cutout.image)), band_suffixes(bands), strict=True):
         planes, width = {"IMAGE": cutout.image[band]}, None
         if cutout.sigma is not None:
             planes["SIGMA"] = cutout.sigma[band]
         if cutout.mask[band].any():
-            planes["MASK"] = cutout.mask[band]
+            planes["MASK"] = cutout.mask[band].astype(np.uint8)
         if cutout.psfs and cutout.psf_from_fwhm:
             width = psf_widths.fwhm(cutout.psfs[band]) * cutout.pixel_scale
         elif cutout.psfs and with_psfs:
@@ -63,22 +61,14 @@ def write_cutout(
     return row
 
 
-def write_planes(
-    path: Path, planes: Mapping[str, np.ndarray], cards: Mapping[str, Any] | None = None
-) -> None:
+def write_planes(path: Path, planes: Mapping[str, np.ndarray], cards: dict[str, Any] | None = None) -> None:
     """Write 2-D arrays as named HDUs, with `cards` in the first."""
-    parts: list[bytes] = []
-    for name, plane in planes.items():
-        stored = plane.astype("u1" if plane.dtype == bool else ">f4")
-        bits = 8 if plane.dtype == bool else -32
-        layout = {"BITPIX": bits, "NAXIS": 2, "NAXIS1": plane.shape[1], "NAXIS2": plane.shape[0]}
-        if parts:
-            header = {"XTENSION": "IMAGE", **layout, "PCOUNT": 0, "GCOUNT": 1, "EXTNAME": name}
-        else:
-            header = {"SIMPLE": True, **layout, "EXTEND": True, "EXTNAME": name, **(cards or {})}
-        text = b"".join([*(_card(*entry) for entry in header.items() if entry[1] is not None), b"END"])
-        parts += [text, b" " * (-len(text) % BLOCK), stored.tobytes(), bytes(-stored.nbytes % BLOCK)]
-    write_small_file(path, b"".join(parts))
+    import fitsio
+
+    with fitsio.FITS("mem://", "rw") as file:
+        for index, (name, plane) in enumerate(planes.items()):
+            file.write(np.array(plane), extname=name, header=None if index else cards)
+        write_small_file(path, file.read_raw())
 
 
 def write_small_file(path: Path, contents: bytes) -> None:
@@ -97,20 +87,3 @@ def write_small_file(path: Path, contents: bytes) -> None:
 def band_suffixes(bands: Sequence[str]) -> list[str]:
     """Return what follows the name of a column for each band."""
     return [f"_{band.lower()}" for band in bands] if len(bands) > 1 else [""]
-
-
-def _calibration(cutout: Cutout) -> dict[str, Any]:
-    if cutout.wcs_cards is None:
-        return {"MAGZERO": cutout.zeropoint, "PIXSCALE": cutout.pixel_scale}
-    return {"MAGZERO": cutout.zeropoint, **shifted(cutout.wcs_cards, cutout.origin)}
-
-
-@lru_cache(maxsize=1024, typed=True)
-def _card(keyword: str, value: Any) -> bytes:
-    if isinstance(value, str):
-        field = "'" + value.replace("'", "''").ljust(8) + "'"
-    elif isinstance(value, bool):
-        field = f"{'T' if value else 'F':>20}"
-    else:
-        field = f"{value if isinstance(value, int) else float(value)!r:>20}".upper()
-    return f"{keyword:<8}= {field}".ljust(CARD)[:CARD].encode("ascii", "replace")

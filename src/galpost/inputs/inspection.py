@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.cutout import Cutout
 from ..core.errors import RowError
-from ..core.options import InputOptions, option_name
+from ..core.options import InputOptions
 from ..core.psf_widths import fwhm
 from ..field.noise import relative_scatter
 from ..images.frames import Frame
@@ -24,7 +24,7 @@ _NOISE_AGREEMENT = 1.5
 _NOISE_NAMES = {"variance": "variance", "sigma": "sigma", "invvar": "inverse variance", "weight": "weight"}
 
 
-class Finding(NamedTuple):
+class Fact(NamedTuple):
     """One thing understood about a row.
 
     Attributes:
@@ -45,22 +45,22 @@ class Inspection:
     Attributes:
         count: The number of rows in the input.
         columns: Its columns' names.
-        rows: The ID of each row looked at, and its findings by topic. An unreadable row has only ``error``.
+        rows: The ID of each row looked at, and its facts by topic. An unreadable row has only ``error``.
     """
 
     count: int
     columns: list[str]
-    rows: list[tuple[str, dict[str, Finding]]]
+    rows: list[tuple[str, dict[str, Fact]]]
 
     def __str__(self) -> str:
         lines = [f"{self.count:,} row{'s' * (self.count != 1)}, with the columns {', '.join(self.columns)}"]
-        for object_id, findings in self.rows:
+        for object_id, facts in self.rows:
             lines += ["", object_id]
-            width = max(map(len, findings))
-            for topic, (_, text, origin) in findings.items():
+            width = max(map(len, facts))
+            for topic, (_, text, origin) in facts.items():
                 lines.append(f"  {topic:{width}}  {text}" + (f"  (from {origin})" if origin else ""))
         if self.count > len(self.rows):
-            lines += ["", f"Only the first {len(self.rows)} are shown. --rows shows more."]
+            lines += ["", f"Only the first {len(self.rows)} are shown. `rows` shows more."]
         return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
 
 
@@ -71,45 +71,41 @@ def inspect(source: Source, *, rows: int = 3, **options: Unpack[InputOptions]) -
         source: A table, a folder, FITS files or arrays.
         rows: How many rows to look at.
         options: How to read the input.
+
+    Example:
+        >>> _, facts = galpost.inspect(np.ones((64, 64)), pixel_scale=0.2, psf_fwhm_arcsec=0.8).rows[0]
+        >>> facts["PSF"].text
+        'FWHM 0.8 arcsec, 4 pixels, Moffat'
     """
     targets = open_targets(source, options)
     reader, results = targets.reader, []
     for row in islice(targets.rows(), rows):
         try:
             cutout = reader.read(row, _WINDOW)
-            if isinstance(reader, FileReader):
-                findings = _findings(reader, row, cutout)
-            else:
-                findings = _measured(cutout, 0)
+            facts = _facts(reader, row, cutout) if isinstance(reader, FileReader) else _measured(cutout, 0)
         except RowError as error:
-            findings = {"error": Finding(None, f"{error.flag}: {error}")}
-        results.append((row["object_id"], findings))
+            facts = {"error": Fact(None, f"{error.flag}: {error}")}
+        results.append((row["object_id"], facts))
     return Inspection(len(targets), targets.schema.names, results)
 
 
-def _findings(reader: FileReader, row: Row, cutout: Cutout) -> dict[str, Finding]:
-    findings: dict[str, Finding] = {}
+def _facts(reader: FileReader, row: Row, cutout: Cutout) -> dict[str, Fact]:
+    facts: dict[str, Fact] = {}
     for index, band in enumerate(reader.bands):
-        settings = reader.settings(row, band)
+        settings, scale = reader.settings(row, band), cutout.pixel_scale
         frame = reader.band_frame(settings, band)
-        origins = {
-            name: option_name(name) if name in reader.options else f"column {name}" for name in settings
-        }
-        found = {"image": Finding(None, f"{frame.shape[1]}x{frame.shape[0]} pixels", frame.image.name)}
+        origins = {name: f"`{name}`" if name in reader.options else f"column {name}" for name in settings}
+        found = {"image": Fact(None, f"{frame.shape[1]}x{frame.shape[0]} pixels", frame.image.name)}
         if index == 0:
             scale_origin = origins.get("pixel_scale") or f"header: {(frame.pixel_scale or (0, 'WCS'))[1]}"
             found["position"] = _position(row, frame, cutout)
-            found["pixel scale"] = Finding(
-                cutout.pixel_scale, f"{cutout.pixel_scale:.5g} arcsec", scale_origin
-            )
-        if "zeropoint" in settings:
-            found["zero point"] = Finding(
-                settings["zeropoint"], f"{settings['zeropoint']:.3f}", origins["zeropoint"]
-            )
-        elif stated := frame.zeropoint(cutout.pixel_scale):
-            found["zero point"] = Finding(stated[0], f"{stated[0]:.3f}", f"header: {stated[1]}")
+            found["pixel scale"] = Fact(scale, f"{scale:.5g} arcsec", scale_origin)
+        if (given := settings.get("zeropoint")) is not None:
+            found["zero point"] = Fact(given, f"{given:.3f}", origins["zeropoint"])
+        elif stated := frame.zeropoint(scale):
+            found["zero point"] = Fact(stated[0], f"{stated[0]:.3f}", f"header: {stated[1]}")
         else:
-            found["zero point"] = Finding(None, "none, so mag will be empty; give --zeropoint")
+            found["zero point"] = Fact(None, "none, so mag will be empty; give `zeropoint`")
         found |= _measured(cutout, index)
         psf_source = settings.get("psf_file", frame.psf)
         sources = {
@@ -118,18 +114,16 @@ def _findings(reader: FileReader, row: Row, cutout: Cutout) -> dict[str, Finding
             "PSF": origins.get("psf_fwhm_arcsec") or getattr(psf_source, "name", psf_source),
         }
         found |= {topic: found[topic]._replace(origin=origin) for topic, origin in sources.items() if origin}
-        findings |= {f"{band} {topic}" if len(reader.bands) > 1 else topic: f for topic, f in found.items()}
-    return findings
+        facts |= {f"{band} {topic}" if len(reader.bands) > 1 else topic: f for topic, f in found.items()}
+    return facts
 
 
-def _position(row: Row, frame: Frame, cutout: Cutout) -> Finding:
+def _position(row: Row, frame: Frame, cutout: Cutout) -> Fact:
     if frame.wcs is not None and not is_empty(row.get("ra")):
         origin = "columns ra and dec"
     else:
         origin = "the image's centre" if is_empty(row.get("x")) else "columns x and y"
-    return Finding(
-        None, f"x, y = {cutout.x + cutout.origin[0]:.2f}, {cutout.y + cutout.origin[1]:.2f}", origin
-    )
+    return Fact(None, f"x, y = {cutout.x + cutout.origin[0]:.2f}, {cutout.y + cutout.origin[1]:.2f}", origin)
 
 
 def _mask_origin(frame: Frame) -> str:
@@ -141,33 +135,27 @@ def _mask_origin(frame: Frame) -> str:
     return f"{frame.mask.name}, bits {', '.join(bits) or 'none'}"
 
 
-def _measured(cutout: Cutout, band: int) -> dict[str, Finding]:
+def _measured(cutout: Cutout, band: int) -> dict[str, Fact]:
     """Return what the pixels around the target show."""
     image, mask = cutout.image[band], cutout.mask[band]
-    findings = {
-        "mask": Finding(float(mask.mean()), f"{mask.mean():.1%} of the pixels near the target are bad")
-    }
+    facts = {"mask": Fact(float(mask.mean()), f"{mask.mean():.1%} of the pixels near the target are bad")}
     sigma = np.ones_like(image) if cutout.sigma is None else cutout.sigma[band]
     scatter = relative_scatter(image, sigma, mask, _NOISE_LAG, _NOISE_SAMPLES)
     if cutout.sigma is None:
-        findings["noise map"] = Finding(None, "none, so the noise is measured from the sky")
+        facts["noise map"] = Fact(None, "none, so the noise is measured from the sky")
         verdict = f"{scatter:.4g}"
     else:
         typical = float(np.ma.median(np.ma.array(sigma, mask=mask)))
-        findings["noise map"] = Finding(typical, f"median sigma {typical:.4g}")
+        facts["noise map"] = Fact(typical, f"median sigma {typical:.4g}")
         verdict = f"{scatter:.3g} times the noise map"
         if not 1 / _NOISE_AGREEMENT < scatter < _NOISE_AGREEMENT:
             verdict += ": they disagree, so check whether the map is variance, sigma or weight"
     known = math.isfinite(scatter)
-    findings["sky scatter"] = (
-        Finding(scatter, verdict) if known else Finding(None, "too few pixels to measure")
-    )
+    facts["sky scatter"] = Fact(scatter, verdict) if known else Fact(None, "too few pixels to measure")
     if cutout.psfs is None:
-        findings["PSF"] = Finding(
-            None, "none, so rows are flagged no_psf; give --psf-file or --psf-fwhm-arcsec"
-        )
+        facts["PSF"] = Fact(None, "none, so rows are flagged no_psf; give `psf_file` or `psf_fwhm_arcsec`")
     else:
         width = fwhm(cutout.psfs[band])
         text = f"FWHM {width * cutout.pixel_scale:.3g} arcsec, {width:.3g} pixels"
-        findings["PSF"] = Finding(width * cutout.pixel_scale, text + ", Moffat" * cutout.psf_from_fwhm)
-    return findings
+        facts["PSF"] = Fact(width * cutout.pixel_scale, text + ", Moffat" * cutout.psf_from_fwhm)
+    return facts

@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -21,6 +22,7 @@ from ..tables.identifiers import STEM
 from .settings import Row, Settings, band_settings, checked_options, position
 
 _HDU_SUFFIX = re.compile(r"(.+)\[([^\[\]]+)\]")
+_PLANES = {"image": "file_name"} | {role: f"{role}_file" for role in ("variance", "sigma", "invvar", "mask")}
 _MAX_STRETCH = 0.03  # of a pixel's longer side over its shorter
 _MAX_MISALIGNMENT = 0.1  # pixels between the grids of two bands
 
@@ -49,7 +51,7 @@ class FileReader:
 
     @cached_property
     def _files(self) -> "_OpenFiles":
-        return _OpenFiles(self.folders, self.options.get("mask_bits"), len(self.bands))
+        return _OpenFiles(self.folders, self.options, len(self.bands))
 
     def settings(self, row: Row, band: str | None) -> Settings:
         """Return what the options and a row say about one band."""
@@ -63,11 +65,7 @@ class FileReader:
         """Return the image that one band's settings describe."""
         if "file_name" not in settings:
             raise RowError(f"The row has no file_name{f' for band {band}' if band else ''}.")
-        noise = next(
-            ((kind, settings[key]) for kind in NOISE_ROLES if (key := f"{kind}_file") in settings), None
-        )
-        hdu = self.options.get("hdu")
-        return self._files.frame(settings["file_name"], hdu, band, noise, settings.get("mask_file"))
+        return self._files.frame(band, *map(settings.get, _PLANES.values()))
 
     def read(self, row: Row, window: int) -> Cutout:
         """Return at most `window` pixels a side around a row's target. Raises `RowError` for a bad row."""
@@ -80,30 +78,17 @@ class FileReader:
         zeropoints = [_zeropoint(*pair, scale) for pair in zip(settings, frames, strict=True)]
         psfs = [self._psf(*band, scale) for band in zip(settings, frames, self.bands, strict=True)]
         rows, columns = window_slices(frame.shape, x, y, window)
-        image, mask, sigma = (
-            None if plane is None else plane[None] for plane in frame.section(rows, columns)
-        )
-        assert image is not None
-        assert mask is not None
+        image, mask, sigma = frame.section(rows, columns)
         if mask.all():
             raise RowError(
                 f"Every pixel around the target in {frame.image.name} is masked, not finite, "
                 "or without a positive noise value.",
                 "no_data",
             )
-        if len(frames) > 1:
-            _check_bands(frames, zeropoints, psfs)
-            others = [_aligned(other, frame, x, y, rows, columns) for other in frames[1:]]
-            gains = [1 if z is None else 10 ** (0.4 * (zeropoints[0] - z)) for z in zeropoints]
-            factors = np.array(gains, np.float32)[:, None, None]
-            image = np.stack([image[0], *(other[0] for other in others)]) * factors
-            mask = np.stack([mask[0], *(other[1] for other in others)])
-            if sigma is not None:
-                sigma = np.stack([sigma[0], *(other[2] for other in others)]) * factors
-        return Cutout(
-            image=image,
-            mask=mask,
-            sigma=sigma,
+        cutout = Cutout(
+            image=image[None],
+            mask=mask[None],
+            sigma=None if sigma is None else sigma[None],
             psfs=None if psfs[0] is None else tuple(psfs),
             psf_from_fwhm=any("psf_fwhm_arcsec" in band for band in settings),
             x=x - columns.start,
@@ -115,6 +100,17 @@ class FileReader:
             sky_matrix=None if matrix is None else _rescaled(matrix, scale),
             wcs_cards=None if frame.wcs is None else frame.wcs.cards,
             stem=row.get(STEM, ""),
+        )
+        if len(frames) == 1:
+            return cutout
+        _check_bands(frames, zeropoints, psfs)
+        others = [_aligned(other, frame, x, y, rows, columns) for other in frames[1:]]
+        images, masks, sigmas = map(np.array, zip((image, mask, sigma), *others, strict=True))
+        gains = np.array(
+            [[[1 if z is None else 10 ** (0.4 * (zeropoints[0] - z))]] for z in zeropoints], "f4"
+        )
+        return replace(
+            cutout, image=images * gains, mask=masks, sigma=None if sigma is None else sigmas * gains
         )
 
     def _psf(self, settings: Settings, frame: Frame, band: str | None, scale: float) -> Any:
@@ -128,7 +124,7 @@ class FileReader:
         if own_scale and frame.pixel_scale and abs(own_scale / frame.pixel_scale[0] - 1) > _MAX_STRETCH:
             raise OptionNeededError(
                 f"The PSF's header gives {own_scale:.4g} arcseconds a pixel, and that of {frame.image.name} "
-                f"{frame.pixel_scale[0]:.4g}. Give their ratio, or 1, with --psf-oversampling."
+                f"{frame.pixel_scale[0]:.4g}. Give their ratio, or 1, as `psf_oversampling`."
             )
         return psf
 
@@ -136,8 +132,8 @@ class FileReader:
 class _OpenFiles:
     """Small caches, so that rows which share a file open it once."""
 
-    def __init__(self, folders: tuple[str, ...], mask_bits: int | None, bands: int) -> None:
-        self._folders, self._mask_bits = folders, mask_bits
+    def __init__(self, folders: tuple[str, ...], options: Settings, bands: int) -> None:
+        self._folders, self._options = folders, options
         self._layout = lru_cache(4)(self._open_layout)
         self.frame = lru_cache(2 * bands)(self._open_frame)
         self.psf = lru_cache(256)(self._open_psf)
@@ -149,42 +145,32 @@ class _OpenFiles:
         path = next(filter(os.path.exists, paths), paths[0])
         return Layout(open_planes(path), path)
 
-    def _find(
-        self, source: str | Layout, role: str, hdu: str | None, band: str | None
-    ) -> tuple[Layout, Layer]:
-        if isinstance(source, str):
-            name, suffix = split_hdu(source)
-            source, hdu = self._layout(name), suffix or hdu
-        return source, source.find(role, hdu, band)
+    def _find(self, source: str | Layer, role: str, band: str | None) -> Layer:
+        if isinstance(source, Layer):
+            return source
+        name, hdu = split_hdu(source)
+        return self._layout(name).find(
+            role, hdu or (self._options.get("hdu") if role == "image" else None), band
+        )
 
-    def _open_frame(
-        self,
-        source: str | Layout,
-        hdu: str | None,
-        band: str | None,
-        noise_source: tuple[str, str | Layout] | None,
-        mask_source: str | Layout | None,
-    ) -> Frame:
-        layout, image = self._find(source, "image", hdu, band)
+    def _open_frame(self, band: str | None, *files: str | Layer | None) -> Frame:
+        """Return the image in `_PLANES`' first file. Its own planes stand in for the others not given."""
+        given = {role: file for role, file in zip(_PLANES, files, strict=True) if file}
+        image = self._find(source := given.pop("image"), "image", band)
         band = band or band_of(image)
-        if noise_source is None:
-            noise = layout.companion(image, NOISE_ROLES, band)
-        else:
-            noise = noise_source[0], self._find(noise_source[1], noise_source[0], None, band)[1]
-        if mask_source is None:
-            _, mask = layout.companion(image, ("mask",), band) or (None, None)
-        else:
-            _, mask = self._find(mask_source, "mask", None, band)
-        bits = bad_bits(mask.plane, band) if mask and self._mask_bits is None else self._mask_bits
-        _, psf = layout.companion(image, ("psf",), band) or (None, None)
-        return Frame(image, noise, mask, bits, psf)
+        own = self._layout(split_hdu(source)[0]).companions(image, band) if isinstance(source, str) else {}
+        layers = own | {role: self._find(file, role, band) for role, file in given.items()}
+        kinds = [kind for known in (given, own) for kind in NOISE_ROLES if kind in known]
+        mask, bits = layers.get("mask"), self._options.get("mask_bits")
+        bits = bad_bits(mask.plane, band) if mask and bits is None else bits
+        return Frame(image, (kinds[0], layers[kinds[0]]) if kinds else None, mask, bits, own.get("psf"))
 
     def _open_psf(
-        self, source: str | Layout | Layer, band: str | None, oversampling: float | None
+        self, source: str | Layer, band: str | None, oversampling: float | None
     ) -> tuple[np.ndarray, float | None]:
         """Return a PSF, and its header's pixel scale if that should be the image's."""
         try:
-            layer = source if isinstance(source, Layer) else self._find(source, "psf", None, band)[1]
+            layer = self._find(source, "psf", band)
             oversampling = oversampling or stated_oversampling(layer)
             scale = None if oversampling else Frame(layer).pixel_scale
             return read_psf(layer, oversampling or 1), scale[0] if scale else None
@@ -205,7 +191,7 @@ def _pixel_scale(settings: Settings, frame: Frame, matrix: Matrix | None) -> flo
     if frame.pixel_scale is None:
         raise OptionNeededError(
             f"{frame.image.name} does not state its pixel scale. "
-            "Give arcseconds a pixel with --pixel-scale, or in a pixel_scale column."
+            "Give arcseconds a pixel as `pixel_scale`, or in a column of that name."
         )
     return frame.pixel_scale[0]
 
@@ -226,7 +212,7 @@ def _rescaled(matrix: Matrix, scale: float) -> np.ndarray | None:
 def _check_bands(frames: list[Frame], zeropoints: list[Any], psfs: list[Any]) -> None:
     if len({frame.image for frame in frames}) < len(frames):
         raise OptionNeededError(
-            f"{frames[0].image.name} holds one band. For more than one --band, give a cube, "
+            f"{frames[0].image.name} holds one band. For several `bands`, give a cube, "
             "or a column for each band, such as file_name_g."
         )
     known = {"zero point": zeropoints, "PSF": psfs, "noise map": [frame.noise for frame in frames]}

@@ -15,7 +15,6 @@ from ..core.options import (
     POSITIVE_NUMBERS,
     InputOptions,
     OptionNeededError,
-    option_name,
 )
 from ..images.frames import Frame
 from ..images.zeropoints import MAX_ZEROPOINT
@@ -35,25 +34,25 @@ def checked_options(options: InputOptions) -> Settings:
         if name in InputOptions.__annotations__ and value is not None
     }
     for names in ALTERNATIVES:
-        if len(both := [option_name(name) for name in names if name in given]) > 1:
+        if len(both := [f"`{name}`" for name in names if name in given]) > 1:
             raise RequestError(f"{' and '.join(both)} say the same thing in two ways. Give one of them.")
     for name in given.keys() & NUMBERS:
         try:
-            given[name] = _number(given[name], name, option_name(name))
+            given[name] = _number(given[name], name, f"`{name}`")
         except RowError as error:
             raise RequestError(str(error)) from None
     for name in given.keys() & FILES:
         if not isinstance(given[name], str | os.PathLike):
-            raise RequestError(f"{name} must name a file. Give arrays with galpost.Images.")
+            raise RequestError(f"`{name}` must name a file. Give arrays with galpost.Images.")
         given[name] = str(Path(os.path.expanduser(given[name])).absolute())  # noqa: PTH111
     if "hdu" in given:
         given["hdu"] = str(given["hdu"])
     if not 0 <= given.get("mask_bits", 0) < 1 << 63:
-        raise RequestError(f"--mask-bits is {given['mask_bits']}. Give the sum of the bad bits' values.")
+        raise RequestError(f"`mask_bits` is {given['mask_bits']}. Give the sum of the bad bits' values.")
     if bands := given.pop("bands", None):
         given["bands"] = bands = (bands,) if isinstance(bands, str) else tuple(map(str, bands))
         if len({band.lower() for band in bands}) < len(bands):
-            raise RequestError(f"--band repeats a band in {', '.join(bands)}. Name each once.")
+            raise RequestError(f"`bands` repeats a band in {', '.join(bands)}. Name each once.")
     return given
 
 
@@ -95,7 +94,7 @@ def position(row: Row, frame: Frame) -> tuple[float, float]:
     elif sky:
         raise OptionNeededError(
             f"{frame.image.name} has no WCS to find ra and dec with. Give x and y columns, "
-            "or measure the source at its centre with --column ra= --column dec=.",
+            "or measure the source at its centre with `columns={'ra': '', 'dec': ''}`.",
             "bad_position",
         )
     elif max(frame.shape) > _LARGEST_CUTOUT and ("ra" in row or "x" in row):
