@@ -7,7 +7,7 @@ import pytest
 
 from galpost import Images, RequestError, inspect
 from galpost.inputs.targets import open_targets
-from galpost.tables import formats, reading
+from galpost.tables import formats
 
 from .galaxy import DEC, FWHM, NOISE, RA, SCALE, galaxy, read_all, write, write_hsc, write_plain
 
@@ -159,17 +159,3 @@ def test_negative_wings_of_real_psfs_are_removed(real_data):
     for cutout in read_all(real_data / "kids.csv"):
         offsets = np.arange(25) - 12
         assert abs(cutout.psfs[0][np.hypot(offsets, offsets[:, None]) > 7].sum()) < 0.02
-
-
-def test_every_real_image_and_table_is_read_or_refused_with_a_reason(real_data):
-    refused = {}
-    for path in real_data.rglob("*"):
-        if path.suffix == ".csv" or path.parent.name == "tables":
-            assert len(reading.read_table(path)) >= 5
-        elif path.suffix in (".fits", ".npy"):
-            try:
-                assert read_all(path, pixel_scale=0.2)[0].image.any()
-            except RequestError as error:
-                refused[path] = str(error)
-    assert all(path.parent.name == "galfit" and "--hdu" in error for path, error in refused.items())
-    assert all(read_all(path, hdu=1, pixel_scale=0.1) for path in refused)

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
+from reading.forms import LOSSLESS, LOSSY, build, scattered
+from reading.galaxy import CENTRE, NOISE, SCALE, ZEROPOINT, galaxy, read
 
 from galpost.core.psf_widths import fwhm
-
-from .forms import LOSSLESS, LOSSY, build, scattered
-from .galaxy import CENTRE, NOISE, SCALE, ZEROPOINT, galaxy, read
 
 
 def read_form(form, folder):

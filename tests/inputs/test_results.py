@@ -6,11 +6,10 @@ import sys
 
 import numpy as np
 import pytest
+from reading.forms import LOSSLESS, LOSSY, build, clean
+from reading.galaxy import SCALE, galaxy, read, write, write_hsc
 
 import galpost
-
-from .forms import LOSSLESS, LOSSY, build, clean
-from .galaxy import SCALE, galaxy, read, write, write_hsc
 
 QUANTITIES = ("bt", "re_arcsec", "axis_ratio", "re_major_arcsec", "mag")
 FORMS = {"clean": clean} | LOSSLESS | LOSSY

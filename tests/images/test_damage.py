@@ -10,11 +10,10 @@ import pyarrow.parquet
 import pytest
 from astropy.io import fits
 from astropy.table import Table
+from reading.galaxy import DEC, RA, galaxy, header, read, wcs_cards, write, write_hsc, write_plain
 
 from galpost import RequestError
 from galpost.images import planes
-
-from .galaxy import DEC, RA, galaxy, header, read, wcs_cards, write, write_hsc, write_plain
 
 
 def write_samples(folder):

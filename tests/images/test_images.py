@@ -6,17 +6,8 @@ import numpy as np
 import pytest
 from astropy.coordinates import SkyCoord
 from astropy.io import fits
-
-from galpost import Images, RequestError
-from galpost.core.errors import RowError
-from galpost.core.psf_widths import fwhm
-from galpost.images import planes, tiles
-from galpost.images.headers import parse_header
-from galpost.images.wcs import read_wcs
-from galpost.inputs.targets import open_targets
-
-from .forms import DEGREES
-from .galaxy import (
+from reading.forms import DEGREES
+from reading.galaxy import (
     CENTRE,
     DEC,
     NOISE,
@@ -33,6 +24,14 @@ from .galaxy import (
     write_hsc,
     write_plain,
 )
+
+from galpost import Images, RequestError
+from galpost.core.errors import RowError
+from galpost.core.psf_widths import fwhm
+from galpost.images import planes, tiles
+from galpost.images.headers import parse_header
+from galpost.images.wcs import read_wcs
+from galpost.inputs.targets import open_targets
 
 
 def test_header_values_are_those_of_astropy():
@@ -119,22 +118,22 @@ def test_option_beats_column_beats_header(tmp_path):
 @pytest.mark.parametrize(
     ("hdus", "options", "words"),
     [
-        ([(np.ones((9, 9)), {})], {}, "--pixel-scale"),
-        ([(np.ones((9, 9)), wcs_cards(CDELT1=1.0, CDELT2=1.0))], {}, "--pixel-scale"),
+        ([(np.ones((9, 9)), {})], {}, "`pixel_scale`"),
+        ([(np.ones((9, 9)), wcs_cards(CDELT1=1.0, CDELT2=1.0))], {}, "`pixel_scale`"),
         (
             [np.ones((9, 9)), (np.ones((5, 7)), {"EXTNAME": "B"})],
             {},
-            r"\[0\] unnamed 9x9, \[1\] B 7x5.*--hdu",
+            r"\[0\] unnamed 9x9, \[1\] B 7x5.*`hdu`",
         ),
         ([np.ones((9, 9))], {"hdu": "SCI"}, "no image in HDU SCI"),
-        ([(np.ones((3, 9, 9)), {"BANDS": "grz"})], {}, "g, r, z. Choose with --band"),
+        ([(np.ones((3, 9, 9)), {"BANDS": "grz"})], {}, "g, r, z. Choose with `bands`"),
         ([(np.ones((3, 9, 9)), {"BANDS": "grz"})], {"bands": ["i"]}, "g, r, z, not i"),
-        ([np.ones((3, 9, 9))], {}, "--band 0"),
+        ([np.ones((3, 9, 9))], {}, r"`bands=\['0'\]`"),
         ([(np.ones((9, 9)), wcs_cards())], {"bands": ["g", "r"]}, "holds one band"),
         ([(np.ones((9, 9)), wcs_cards() | {"BUNIT": "nJy", "MAGZERO": 27})], {}, "--zeropoint"),
         ([np.ones((9, 9))], {"psf_file": "absent.fits"}, "--psf-file.*absent.fits"),
-        ([np.ones((9, 9))], {"pixel_scale": -1}, "--pixel-scale is -1"),
-        ([np.ones((9, 9))], {"zeropoint": np.nan}, "--zeropoint"),
+        ([np.ones((9, 9))], {"pixel_scale": -1}, "`pixel_scale` is -1"),
+        ([np.ones((9, 9))], {"zeropoint": np.nan}, "`zeropoint`"),
         ([np.ones((9, 9))], {"pixel_scale": 5e-5, "psf_fwhm_arcsec": 1}, "in arcseconds"),
         ([np.ones((9, 9))], {"sigma_file": "a", "variance_file": "b"}, "Give one of them"),
     ],
@@ -172,7 +171,7 @@ def lying(path, **cards):
         (lambda path: lying(path, NAXIS1=SIDE - 1), "not the size"),
         (lambda path: lying(path, BITPIX=16), "not the size"),
         (lambda path: lying(path, NAXIS2=-4), "NAXIS2 = -4"),
-        (lambda path: write(path, np.ones((9, 9))), "--pixel-scale"),
+        (lambda path: write(path, np.ones((9, 9))), "`pixel_scale`"),
         (lambda path: write(path, None), "holds no image"),
         (lambda path: write_plain(path, np.full((9, 9), np.nan)), "no_data"),
         (lambda path: write_plain(path, CD1_1=-1.2 * DEGREES), "not square"),
@@ -219,7 +218,7 @@ def test_sampling_of_a_psf_comes_from_its_header_or_is_asked_for(tmp_path):
     stpsf = write(tmp_path / "stpsf.fits", (draw_psf(164, 4, response=False), {"DET_SAMP": 4, "OVERSAMP": 4}))
     np.testing.assert_allclose(read(path, psf_file=stpsf).psfs[0], true / true.sum(), atol=5e-5)
     finer = write(tmp_path / "finer.fits", (draw_psf(81, 2), {"PIXSCALE": SCALE / 2}))
-    with pytest.raises(RequestError, match="--psf-oversampling"):
+    with pytest.raises(RequestError, match="`psf_oversampling`"):
         read(path, psf_file=finer)
 
 
