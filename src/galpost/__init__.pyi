@@ -3,11 +3,11 @@ from .adaptation.calibrating import calibrate as calibrate
 from .adaptation.finetuning import finetune as finetune
 from .adaptation.injecting import inject as inject
 from .adaptation.sampling import sample as sample
+from .analysis.population.reweighting import prior as prior
+from .analysis.population.reweighting import reweight as reweight
 from .analysis.population.sersic_relation import SersicRelation as SersicRelation
 from .analysis.reports.comparing import compare as compare
 from .analysis.reports.evaluating import evaluate as evaluate
-from .analysis.reweighting import prior as prior
-from .analysis.reweighting import reweight as reweight
 from .analysis.scoring.scores import score as score
 from .analysis.viewing.crop_gallery import crop_galleries as crop_galleries
 from .analysis.viewing.showing import show as show

@@ -1,15 +1,18 @@
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import galpost
+from galpost.network.model_file import BUNDLED
 from galpost.simulation.scenes import draw_scenes
 from galpost.tables.rows import with_provenance
-from galpost.training.models import BUNDLED
 from galpost.training.recipe import load_recipe
 
+SECOND_MODEL = "55c4dd761bc2e49b4a377eb82be1f831da75521eafa7f03cfbb0e387c404ac7c"
 FIRST_MODEL = "4a022c9e204a7c2cabe5437465be931a562fe38586c76969e3524fa6f28e83bd"
 
 
@@ -19,7 +22,8 @@ def catalog():
 
 
 def made_by(catalog, digest):
-    schema = with_provenance(catalog.table.schema, catalog.provenance | {"model_sha256": digest})
+    about = {key: value for key, value in catalog.provenance.items() if key != "prior"}
+    schema = with_provenance(catalog.table.schema, about | {"model_sha256": digest})
     return galpost.Catalog(catalog.table.replace_schema_metadata(schema.metadata))
 
 
@@ -46,8 +50,30 @@ def test_unmeasured_rows_get_nan_however_many_the_draws(blank):
 
 
 def test_a_catalogue_of_an_earlier_bundled_model_keeps_that_models_prior(catalog):
-    assert FIRST_MODEL in json.loads(BUNDLED.with_name("former_priors.json").read_text())
-    now, then = (galpost.reweight(one, ["mag"], count=20) for one in (catalog, made_by(catalog, FIRST_MODEL)))
+    assert list(json.loads(BUNDLED.with_name("former_priors.json").read_text())) == [
+        FIRST_MODEL,
+        SECOND_MODEL,
+    ]
+    now, then = (
+        galpost.reweight(made_by(catalog, one), ["mag"], count=20) for one in (SECOND_MODEL, FIRST_MODEL)
+    )
     assert 1e-3 < abs(now.log_prior - then.log_prior).max() < 2
     with pytest.raises(galpost.RequestError, match="not made by this"):
         galpost.reweight(made_by(catalog, "0" * 64), ["mag"])
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "fits", "ecsv"])
+def test_a_stored_catalogue_carries_its_prior(catalog, tmp_path, suffix):
+    path = tmp_path / f"c.{suffix}"
+    galpost.predict([scene.cutout for scene in draw_scenes(load_recipe("paper-high"), 5, count=3)], path)
+    stored = galpost.read_catalog(path)
+    assert stored.provenance["prior"] == catalog.provenance["prior"]
+    here, there = (galpost.reweight(one, ["mag"], count=5).log_prior for one in (catalog, stored))
+    np.testing.assert_allclose(here, there, atol=1e-4)
+
+
+def test_reweighting_and_recipes_load_without_pytorch():
+    code = (
+        "import sys, galpost, galpost.training.recipe; galpost.reweight, galpost.inject; print(*sys.modules)"
+    )
+    assert "torch" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -11,8 +11,9 @@ import torch
 
 import galpost
 from galpost.adaptation.material import turned
+from galpost.network.model_file import BUNDLED
 from galpost.simulation.scenes import draw_scenes
-from galpost.training.models import BUNDLED, load_model
+from galpost.training.models import load_model
 from galpost.training.multiscale import crop_views
 from galpost.training.recipe import load_recipe
 

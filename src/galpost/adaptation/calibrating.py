@@ -13,9 +13,10 @@ from ..core.options import InputOptions, PathName
 from ..core.quantities import LEVELS
 from ..files.atomic import check_destination
 from ..inputs.targets import Source, open_targets
+from ..network.model_file import ModelName
 from ..training.coverage import best_widening, coverage, posteriors_for
 from ..training.examples import Examples, examples_from
-from ..training.models import Model, ModelName, load_model
+from ..training.models import Model, load_model
 from ..training.recipe import validated
 from .gains import FEWEST_TO_TRUST, Gains, figures
 from .labels import Labels, match_labels
@@ -53,6 +54,10 @@ def calibrate(
         device: ``cpu``, ``cuda``, or ``auto`` for CUDA where there is one.
         overwrite: Replace existing outputs.
         options: How to read the input.
+
+    >>> survey = galpost.simulate("paper-high", "survey", count=12)
+    >>> galpost.calibrate(survey, "mine.safetensors", labels="survey/truth.csv").count
+    12
     """
     figure = figure or f"{output}.png"
     check_destination(Path(output), overwrite)

@@ -13,10 +13,11 @@ from ..core.options import InputOptions, PathName
 from ..core.randomness import stream as random_stream
 from ..files.atomic import check_destination
 from ..inputs.targets import Source, Targets, open_targets
+from ..network.model_file import ModelName
 from ..simulation.scenes import Scene
 from ..training.coverage import best_widening, calibrated_posteriors, posteriors_for
 from ..training.examples import Examples, SceneSource, collect, examples_from, stream
-from ..training.models import Model, ModelName, load_model
+from ..training.models import Model, load_model
 from ..training.optimisation import optimise
 from ..training.recipe import Limits, Recipe, RecipeName, recipe_values, validated
 from ..training.stages import TRAINING, SimulatedScenes, limits_for, prior_of, running
@@ -84,9 +85,13 @@ def finetune(
         overwrite: Replace an existing output.
         progress: Show progress on the standard error stream.
         options: How to read the input.
+
+    >>> survey = galpost.simulate("paper-high", "survey", count=12)
+    >>> galpost.finetune(survey, "mine.safetensors", labels="survey/truth.csv", steps=1).count
+    2
     """
     if inject and (labels is not None or label_columns):
-        raise RequestError("--inject makes its own labels. Give either --labels or --inject.")
+        raise RequestError("Injection makes its own labels. Give either `labels` or `inject=True`.")
     check_destination(Path(output), overwrite)
     targets, original = open_targets(source, options), load_model(model)
     tuned = _successor(original, _recipe_for(original.recipe, recipe, seed, learning_rate))
@@ -188,7 +193,7 @@ def _labelled(
 ) -> _Material:
     galaxies, flagged = match_labels(targets, labels, model.axes, columns)
     if len(galaxies) < _FEWEST_LABELS:
-        raise RequestError(f"Only {len(galaxies)} galaxies have usable labels. Label more, or use --inject.")
+        raise RequestError(f"Only {len(galaxies)} galaxies have usable labels. Use `inject=True`.")
     recipe, window = model.recipe, model.network.window
     training, validation, test = split(
         galaxies, [one.row["object_id"] for one in galaxies], recipe.training.seed
@@ -205,7 +210,7 @@ def _labelled(
         notes.append(
             "There are too few labelled galaxies to trust these figures or to recalibrate: "
             f"{len(galaxies):,}, where {FEWEST_TO_TRUST / _SHARES[1]:,.0f} are needed. "
-            "Label more, or use --inject."
+            "Label more, or inject simulated ones."
         )
     source: SceneSource = LabelledScenes(targets.reader, training, recipe, window)
     if model.network.has_scores:

@@ -99,6 +99,10 @@ def inject(
 
     Returns:
         The input's rows, with the reason for any that could not be used.
+
+    >>> survey = galpost.simulate("paper-high", "survey", count=2)
+    >>> galpost.inject(survey, "injected", per_image=3)["injected"]
+    array([3, 3])
     """
     loaded, folder, bands = (
         load_recipe(recipe or "default"),
@@ -106,10 +110,10 @@ def inject(
         options.get("bands") or (),
     )
     if per_image < 1:
-        raise RequestError(f"--per-image must be at least 1, but is {per_image}.")
+        raise RequestError(f"`per_image` must be at least 1, but is {per_image}.")
     if max(len(bands), 1) != len(loaded.band):
         if len(loaded.band) > 1:
-            raise RequestError(f"The recipe has {len(loaded.band)} bands. Give a --band for each.")
+            raise RequestError(f"The recipe has {len(loaded.band)} bands. Give as many in `bands`.")
         loaded = loaded.model_copy(update={"band": tuple(Band(name=name) for name in bands)})
     check_folder(folder, options.get("overwrite", False), source)
     job = InjectJob(loaded, folder, per_image, seed)

@@ -40,9 +40,13 @@ def sample(
         seed: Keys the choice.
         overwrite: Replace an existing output.
         options: How to read the input.
+
+    >>> survey = galpost.simulate("paper-high", "survey", count=12)
+    >>> len(galpost.sample(survey, count=5))
+    5
     """
     if count < 1:
-        raise RequestError(f"--count must be at least 1, but is {count}.")
+        raise RequestError(f"`count` must be at least 1, but is {count}.")
     if output is not None:
         check_output(Path(output), overwrite)
     targets = open_targets(source, options)
@@ -54,7 +58,7 @@ def sample(
         magnitudes = measured["mag"] if np.isfinite(measured["mag"]).any() else magnitudes
     usable = np.random.default_rng(seed).permutation(np.flatnonzero(np.isfinite(magnitudes)))
     if not len(usable):
-        raise RequestError("No row has a magnitude. Name their column with --magnitude-column.")
+        raise RequestError("No row has a magnitude. Name their column with `magnitude_column`.")
     bright, faint = np.quantile(magnitudes[usable], [0.002, 0.998])
     edges = np.linspace(bright, faint, _DEFAULT_BINS + 1)[1:-1]
     groups = np.digitize(magnitudes[usable], np.sort(bins) if bins else edges)

@@ -1,6 +1,5 @@
 """A model as an `Estimator`."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -14,7 +13,8 @@ from ..core.errors import RequestError
 from ..core.estimator import Column, Measurements
 from ..core.flags import Evidence, raise_flags
 from ..training.architecture import SCORES
-from ..training.models import BUNDLED, Model, ModelName, load_model, resolve_device
+from ..training.models import Model, load_model, resolve_device
+from .model_file import BUNDLED, ModelName, as_text, digest_of
 from .preparation import Inputs, Readings
 
 _COLUMNS = (
@@ -39,14 +39,14 @@ class Predictor:
     """Measures cutouts with a model file, which each process loads for itself."""
 
     def __init__(self, model: ModelName = None, device: str = "auto") -> None:
-        self._path, self._device = Path(BUNDLED if model is None else model).absolute(), device
+        self._path, self._device = Path(model or BUNDLED).absolute(), device
         resolve_device(device)
-        self._digest = _digest(self._path)
+        self._digest = digest_of(self._path)
         loaded = _load(self._path, self._digest, "cpu")
         self.axes, self.components = loaded.axes, loaded.network.components
         self.bands = tuple(band.name for band in loaded.recipe.band)
         self.window, self.batch_size = loaded.network.window, 4 * loaded.network.batch_size
-        self.field = loaded.network.field
+        self.field, self._prior = loaded.network.field, loaded.prior and as_text(loaded.prior)
         self.columns = _COLUMNS + (_SCORE_COLUMNS if loaded.network.has_scores else ())
 
     @property
@@ -56,7 +56,7 @@ class Predictor:
     @property
     def provenance(self) -> Mapping[str, Any]:
         name = "bundled" if self._path == BUNDLED else self._path.name
-        return {"method": "predict", "model": name, "model_sha256": self._digest}
+        return {"method": "predict", "model": name, "model_sha256": self._digest, "prior": self._prior}
 
     def crops(self, cutouts: Sequence[Cutout]) -> np.ndarray:
         """Return the sides, in pixels, that the spatial transformer chooses."""
@@ -65,12 +65,8 @@ class Predictor:
     def _prepared(self, cutouts: Sequence[Cutout]) -> tuple[list[Inputs], torch.Tensor, torch.Tensor]:
         network = self.model.network
         if any(len(cutout.image) != len(self.bands) for cutout in cutouts):
-            advice = (
-                " ".join(f"--band {name}" for name in self.bands) if len(self.bands) > 1 else "one --band"
-            )
-            raise RequestError(
-                f"The model takes {len(self.bands)} band(s), but got another number. Give {advice}."
-            )
+            advice = f"`bands={list(self.bands)}`" if len(self.bands) > 1 else "one in `bands`"
+            raise RequestError(f"The model takes {len(self.bands)} band(s), not these. Give {advice}.")
         inputs = [network.prepare(cutout) for cutout in cutouts]
         planes, features = (
             np.stack([one.planes for one in inputs]),
@@ -103,18 +99,9 @@ class Predictor:
         return Measurements(posteriors, flags, extras)
 
 
-def _digest(path: Path) -> str:
-    if not path.is_file():
-        raise RequestError(
-            f"There is no model file {path}. Check --model, or leave it out for the bundled one."
-        )
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 @lru_cache(maxsize=8)
 def _load(path: Path, digest: str, device: str) -> Model:
     model = load_model(path, device)
-    if _digest(path) != digest:
+    if digest_of(path) != digest:
         raise RequestError(f"The model {path} changed during the run. Start the run again.")
     return model

@@ -48,9 +48,13 @@ def import_gampen(
         zeropoint: Their zero point; by default HSC's.
         columns: For a label's usual name, the table's own.
         overwrite: Replace an existing output.
+
+    >>> galpost.import_gampen(  # doctest: +SKIP
+    ...     "model.pt", "model.safetensors", scaling="splits/balanced-train.csv", dropout_rate=0.0004
+    ... )
     """
     if not 0 <= dropout_rate < 1:
-        raise RequestError(f"--dropout-rate is {dropout_rate}. Give the model's own, such as 0.0004.")
+        raise RequestError(f"`dropout_rate` is {dropout_rate}. Give the model's own, such as 0.0004.")
     check_destination(Path(output), overwrite)
     labels = _labels(read_table(scaling, columns), scaling)
     tensors = {name.removeprefix("vgg."): tensor for name, tensor in read_weights(Path(checkpoint)).items()}
@@ -96,7 +100,7 @@ def _sizes(tensors: dict[str, Tensor], pixels: int | None, checkpoint: PathName)
     pixels = pixels or next((side for side in sides if side in _RECIPES), None)
     if pixels is None or pixels not in sides:
         raise RequestError(
-            f"{checkpoint} takes images of {sides[0]} to {sides[-1]} pixels. Say which with --cutout-size."
+            f"{checkpoint} takes images of {sides[0]} to {sides[-1]} pixels. Say which with `cutout_size`."
         )
     return width, pixels
 
@@ -115,7 +119,7 @@ def _labels(table: pa.Table, source: PathName) -> np.ndarray:
         if found not in table.column_names:
             raise RequestError(
                 f"{source} has no column {name} or {plain}: it has {column_listing(table.column_names)}. "
-                f"Give the train split, and name its column with --column {name}=NAME."
+                f"Give the train split, and name its column with `columns={ {name: 'NAME'} }`."
             )
         try:
             values = np.asarray(table[found].cast(pa.float64(), safe=False))

@@ -3,13 +3,10 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from importlib import resources
-from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor
@@ -18,6 +15,7 @@ from ..core.errors import RequestError
 from ..core.mixtures import Mixtures
 from ..core.quantities import Quantity, log_units
 from ..files.atomic import atomic_path
+from ..network.model_file import BUNDLED, FORMAT_VERSION, ModelName, opened
 from ..network.preparation import Inputs
 from ..network.widening import Widening
 from .architecture import Network, Output
@@ -26,10 +24,6 @@ from .multiscale import Multiscale
 from .recipe import Recipe, validated
 from .vgg import Vgg
 
-FORMAT_VERSION = 1
-LARGEST_FILE_BYTES = 2 << 30
-BUNDLED = Path(str(resources.files("galpost") / "models" / "default.safetensors"))
-ModelName = str | PathLike[str] | None
 Result = TypeVar("Result")
 
 
@@ -126,20 +120,9 @@ class Model:
 
 def load_model(name: ModelName = None, device: str = "cpu") -> Model:
     """Read a model file; by default the bundled one. No code in it is run."""
-    path = BUNDLED if name is None else Path(name)
-    try:
-        if path.stat().st_size > LARGEST_FILE_BYTES:
-            raise ValueError(f"it is larger than {LARGEST_FILE_BYTES >> 30} GiB")
-        with safetensors.safe_open(path, "pt") as file:
-            about = json.loads((file.metadata() or {}).get("galpost", "null"))
-            if not about:
-                raise ValueError("it has no galpost description")
-            if about["format_version"] > FORMAT_VERSION:
-                raise RequestError(
-                    f"The model {path} was made by a later galpost. Upgrade galpost to use it."
-                )
-            tensors = {key: file.get_tensor(key).float() for key in file.keys()}  # noqa: SIM118 (not a dict)
-        recipe = validated(about["recipe"], f"The model {path}")
+    with opened(name) as (about, file):
+        tensors = {key: torch.from_numpy(file.get_tensor(key)).float() for key in file.offset_keys()}
+        recipe = validated(about["recipe"], f"The model {name or BUNDLED}")
         with torch.device("meta"):
             network = build_network(recipe)
         network.load_state_dict(tensors, assign=True)
@@ -149,14 +132,6 @@ def load_model(name: ModelName = None, device: str = "cpu") -> Model:
         if not all(np.isfinite(tensor.numpy()).all() for tensor in tensors.values()):
             raise ValueError("some of its numbers are not finite")
         history = list(about["history"])
-    except RequestError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
-        reason = (
-            error.strerror if isinstance(error, OSError) and error.strerror else str(error).splitlines()[0]
-        )
-        advice = "Give a whole file written by galpost train, finetune or import-gampen."
-        raise RequestError(f"Cannot read the model {path}: {reason.rstrip('.:')}. {advice}") from None
     return Model(recipe, network.to(resolve_device(device)).eval(), widening, history, about.get("prior"))
 
 

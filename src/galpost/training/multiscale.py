@@ -1,40 +1,19 @@
 """The default architecture: small convolutions over nested views and a learnt crop, then a deep MLP."""
 
 import math
-from typing import Literal
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ..core.cutout import Cutout
-from ..core.validated import Settings
 from ..network import preparation
+from ..network.designs import MultiscaleSettings
 from ..network.pyramid import LEVELS, SIDE, WINDOW
 from .architecture import SCORES, Network, Output
 
 SMALLEST_CROP = SIDE // 2
 _LOG_CROPS = math.log(SMALLEST_CROP), math.log(WINDOW)
-
-
-class MultiscaleSettings(Settings):
-    """Sizes of the multi-scale network.
-
-    Attributes:
-        channels: Of the first convolution; later ones have two and three times as many.
-        width: Of the MLP.
-        depth: The number of the MLP's residual blocks.
-        components: Gaussians in each posterior.
-        dropout: The rate on the last hidden layer.
-    """
-
-    architecture: Literal["multiscale"] = "multiscale"
-    channels: int = Field(32, ge=2, le=256)
-    width: int = Field(512, ge=16, le=4096)
-    depth: int = Field(5, ge=0, le=32)
-    components: int = Field(6, ge=1, le=32)
-    dropout: float = Field(4e-4, ge=0, lt=1)
 
 
 class Multiscale(Network):

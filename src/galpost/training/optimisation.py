@@ -13,17 +13,16 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn import Parameter
-from torch.optim import Optimizer
+from torch.optim import Muon, Optimizer
 
 from ..core.errors import RequestError
 from ..files.atomic import atomic_path
 from .examples import Examples, Pool, SceneSource, stream
 from .loss import losses
 from .models import Model
-from .muon import Muon
 from .recipe import Training
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 _WARM_UP_STEPS, _DECAY_SHARE = 300, 0.75
 _PIXELS_AT_ONCE = 1 << 20  # on a CPU, more would overflow the caches
 
@@ -154,8 +153,8 @@ def _optimisers(parameters: dict[str, Parameter], settings: Training) -> list[Op
         name for name, p in named.items() if p.ndim == 2 and min(p.shape) > 1 and not name.startswith("head")
     ]
     matrices = [named.pop(name) for name in hidden]
-    precision = torch.bfloat16 if settings.bfloat16 else torch.float32
-    return [Muon(matrices, settings.momentum, decay, precision), adam(named.values(), weight_decay=0)]
+    muon = Muon(matrices, weight_decay=decay, momentum=settings.momentum, adjust_lr_fn="match_rms_adamw")
+    return [muon, adam(named.values(), weight_decay=0)]
 
 
 def _rate_factor(settings: Training, step: int) -> float:
@@ -191,5 +190,13 @@ def _resume(model: Model, optimisers: list[Optimizer], path: Path | None) -> dic
         )
     model.network.load_state_dict(state["network"])
     for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
-        optimiser.load_state_dict(saved)
+        is_stacked = state["format_version"] == 1 and isinstance(optimiser, Muon)
+        optimiser.load_state_dict(_unstacked(saved, optimiser) if is_stacked else saved)
     return dict(state)
+
+
+def _unstacked(saved: dict[str, Any], muon: Optimizer) -> dict[str, Any]:
+    """Version 1 stacked the momenta of all the matrices of one shape."""
+    stacks = {one["velocity"].shape[1:]: iter(one["velocity"]) for one in saved["state"].values()}
+    momenta = [{"momentum_buffer": next(stacks[matrix.shape])} for matrix in muon.param_groups[0]["params"]]
+    return muon.state_dict() | {"state": dict(enumerate(momenta))}

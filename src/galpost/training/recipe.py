@@ -11,9 +11,8 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from ..core.errors import RequestError
 from ..core.quantities import MAG, STRUCTURE, Quantity
 from ..core.validated import NonNegative, Positive, Range, Settings, Share
+from ..network.designs import MultiscaleSettings, VggSettings
 from ..simulation.description import Simulation
-from .multiscale import MultiscaleSettings
-from .vgg import VggSettings
 
 RecipeName = str | PathLike[str]
 _SHIPPED = Path(str(resources.files("galpost") / "recipes"))

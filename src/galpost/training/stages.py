@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,17 +11,17 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from tqdm import tqdm
 
 from ..core.errors import RequestError
 from ..core.options import PathName
 from ..files.atomic import atomic_path, check_destination
+from ..network.model_file import ModelName
 from ..network.prior import fit_prior
 from ..simulation.scenes import GALAXIES_PER_SKY, Scene, draw_scenes
 from .coverage import best_widening, posteriors_for
 from .examples import CONDITIONS, Examples, collect, stream
-from .models import Model, ModelName, load_model, resolve_device
+from .models import Model, load_model, resolve_device
 from .optimisation import Curve, Run, optimise
 from .recipe import Limits, Recipe, RecipeName, load_recipe
 
@@ -70,6 +71,12 @@ def train(
 
     Returns:
         Whether the model is finished, which is always unless `minutes` ran out.
+
+    >>> _ = Path("tiny.toml").write_text('''extends = "paper-high"
+    ... network = {channels = 2, width = 16, depth = 1}
+    ... training = {steps = 2, batch_size = 8, validation = 8}''')
+    >>> galpost.train("tiny.toml", "tiny.safetensors")
+    True
     """
     deadline = math.inf if minutes is None else time.monotonic() + 60 * minutes
     path, model = Path(output), Model.untrained(load_recipe(recipe))
@@ -137,21 +144,17 @@ def running(model: Model, device: str, workers: int | None, progress: bool) -> I
     model.network.to(place)
     if workers is None:
         workers = max((os.cpu_count() or 1) - 1, 1) if place.type == "cuda" else 0
-    precision, console = torch.get_float32_matmul_precision(), Console(stderr=True, quiet=not progress)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    precision, began = torch.get_float32_matmul_precision(), time.monotonic()
     with (
-        Progress(*columns, console=console) as bar,
+        tqdm(total=model.recipe.training.steps, unit="step", disable=None if progress else True) as bar,
         torch.random.fork_rng([place] if place.type == "cuda" else []),
     ):
-        task, began = bar.add_task("Training", total=model.recipe.training.steps), time.monotonic()
 
         def show(step: int, curve: Curve) -> None:
-            bar.update(task, completed=step)
-            if curve and curve[-1]["step"] == step:
+            bar.update(step - bar.n)
+            if progress and curve and curve[-1]["step"] == step:
                 losses = "training {training:.3f}, validation {validation:.3f}".format(**curve[-1])
-                console.print(
-                    f"Step {step} after {time.monotonic() - began:.0f} s: {losses}", highlight=False
-                )
+                bar.write(f"Step {step} after {time.monotonic() - began:.0f} s: {losses}", sys.stderr)
 
         torch.set_float32_matmul_precision("high" if place.type == "cuda" else precision)
         try:

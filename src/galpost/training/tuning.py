@@ -38,6 +38,12 @@ def tune(
 
     Returns:
         The best settings, and their ``validation`` loss.
+
+    >>> _ = Path("tiny.toml").write_text('''extends = "paper-high"
+    ... network = {channels = 2, width = 16, depth = 1}
+    ... training = {steps = 2, batch_size = 8, validation = 8}''')
+    >>> galpost.tune("tiny.toml", "best.toml", trials=1)["batch_size"]
+    8
     """
     try:
         import optuna

@@ -3,18 +3,16 @@
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ..core.cutout import Cutout, centred_slices
 from ..core.errors import RequestError, RowError
-from ..core.validated import Settings
 from ..network import preparation
+from ..network.designs import VggSettings
 from ..simulation.description import Instrument
 from .architecture import Network, Output
 from .likelihood import Mixture
@@ -25,27 +23,6 @@ _POOLED_SIDE = 7
 _PIXELS_AT_ONCE = 1 << 17
 _SCALE_TOLERANCE, _ZEROPOINT_TOLERANCE = 0.01, 0.02
 _REDUCTION_ROUNDS = 10
-
-
-class VggSettings(Settings):
-    """The paper's network.
-
-    Attributes:
-        pixels: The side of the square that it takes.
-        width: A factor on the number of every layer's channels; 1 is the paper's.
-        dropout: The rate before every layer of the VGG but the first.
-        passes: Made with dropout for each posterior.
-        components: The Gaussians that the passes are reduced to.
-        imagenet_weights: A file of torchvision's VGG-16 weights to start from.
-    """
-
-    architecture: Literal["vgg"] = "vgg"
-    pixels: int = Field(96, ge=33, le=1024)
-    width: float = Field(1.0, ge=1 / 32, le=1)
-    dropout: float = Field(4e-4, ge=0, lt=1)
-    passes: int = Field(500, ge=1, le=10_000)
-    components: int = Field(4, ge=1, le=32)
-    imagenet_weights: Path | None = None
 
 
 def localiser_side(pixels: int) -> int:

@@ -5,24 +5,22 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
+from scipy.special import log_ndtr, logsumexp, softmax
 
-from ..catalog.results import Catalog
-from ..core.errors import RequestError
-from ..core.mixtures import Mixtures
-from ..core.posterior import Posterior
-from ..core.quantities import FLUX, MAG, MAGNITUDES_PER_LOG_FLUX, Quantity, log_units
-from ..core.randomness import stream
-from ..network.predictor import Predictor
-from ..network.prior import priors_for
-from ..training.likelihood import Mixture, joint_log_likelihood
-from ..training.models import BUNDLED, ModelName
+from ...catalog.results import Catalog
+from ...core.errors import RequestError
+from ...core.mixtures import Mixtures
+from ...core.posterior import Posterior
+from ...core.quantities import FLUX, MAG, MAGNITUDES_PER_LOG_FLUX, Quantity, log_units
+from ...core.randomness import stream
+from ...network.model_file import BUNDLED, ModelName, digest_of, from_text, opened
+from ...network.prior import priors_for
 
 LogDensity = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 _DRAWS_AT_ONCE = 4000  # more would overflow the caches
 
 
-class Prior(Posterior):
+class ModelPrior(Posterior):
     """What a model expects of a galaxy before it sees the pixels. It has all the methods of a posterior."""
 
     def log_density(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -42,15 +40,20 @@ def prior(
     sky_noise: float,
     zeropoint: float = np.nan,
     psf_fwhm_pixels: float = np.nan,
-) -> Prior:
-    """Return a model's prior for images of this scale and depth, which a catalogue gives for each row."""
+) -> ModelPrior:
+    """Return a model's prior for images of this scale and depth, which a catalogue gives for each row.
+
+    >>> galpost.prior(pixel_scale=0.168, sky_noise=0.05).samples(5)["re_arcsec"].shape
+    (5,)
+    """
     if not (pixel_scale > 0 and sky_noise > 0):
         raise RequestError(
             f"pixel_scale and sky_noise must be positive, but are {pixel_scale} and {sky_noise}."
         )
     conditions = (np.array([value], float) for value in (psf_fwhm_pixels, pixel_scale, sky_noise, zeropoint))
-    loaded = Predictor(model, "cpu").model
-    return Prior(_priors(loaded.axes, loaded.prior, *conditions), "prior")
+    with opened(model) as (about, _):
+        axes = tuple(Quantity(**target) for target in about["recipe"]["targets"])
+    return ModelPrior(_priors(axes, about.get("prior"), *conditions), "prior")
 
 
 @dataclass(frozen=True)
@@ -70,13 +73,11 @@ class Reweighting:
 
         `log_density` takes `draws` and returns the new prior's log density, over the chosen quantities.
         """
-        logs = torch.from_numpy(log_density(self.draws) - self.log_prior)
-        return logs.softmax(1).numpy()
+        return softmax(log_density(self.draws) - self.log_prior, 1)
 
     def log_likelihood(self, log_density: LogDensity) -> np.ndarray:
         """Return each galaxy's log likelihood of a population, up to a constant. Sum it over a sample."""
-        logs = torch.from_numpy(log_density(self.draws) - self.log_prior)
-        return (logs.logsumexp(1) - np.log(logs.shape[1])).numpy()
+        return logsumexp(log_density(self.draws) - self.log_prior, 1) - np.log(self.log_prior.shape[1])
 
 
 def reweight(
@@ -87,9 +88,13 @@ def reweight(
     Args:
         catalog: A result of `predict`, with its posteriors.
         names: The quantities that the new prior covers, such as ``["re_arcsec", "mag"]``.
-        model: The file that made the catalogue; by default the bundled model.
+        model: Needed only if release 0.2.0 or earlier made the catalogue with your own model: that file.
         count: Draws for each galaxy.
         seed: Keys the draws.
+
+    >>> catalog = galpost.predict(galpost.simulate("paper-high", "survey", count=3))
+    >>> galpost.reweight(catalog, ["bt"]).weights(lambda draws: -2 * draws["bt"]).sum(1)
+    array([1., 1., 1.])
     """
     packed = _prior_behind(catalog, model)
     posteriors = catalog.posteriors()
@@ -111,17 +116,17 @@ def reweight(
 
 
 def _prior_behind(catalog: Catalog, model: ModelName) -> list[float] | None:
-    """The priors of earlier releases' bundled models are kept, since their catalogues outlive them."""
+    """Catalogues of releases up to 0.2.0 hold no prior, so those releases' bundled priors are kept."""
+    if "prior" in catalog.provenance:
+        return catalog.provenance["prior"] and from_text(catalog.provenance["prior"])
     digest = catalog.provenance.get("model_sha256")
-    former: dict[str, list[float]] = json.loads(BUNDLED.with_name("former_priors.json").read_text())
-    if model is None and digest in former:
+    former = json.loads(BUNDLED.with_name("former_priors.json").read_text())
+    if digest in former:
         return former[digest]
-    predictor = Predictor(model, "cpu")
-    if digest != predictor.provenance["model_sha256"]:
-        raise RequestError(
-            "The catalogue was not made by this one model. Give the model file that predict used."
-        )
-    return predictor.model.prior
+    if digest != digest_of(model):
+        raise RequestError("The catalogue was not made by this one model. Give `model` as predict had it.")
+    with opened(model) as (about, _):
+        return about.get("prior")
 
 
 def _priors(axes: tuple[Quantity, ...], packed: list[float] | None, *conditions: np.ndarray) -> Mixtures:
@@ -150,10 +155,16 @@ def _log_density(mixture: Mixtures, values: Mapping[str, np.ndarray]) -> np.ndar
             log_stretch = log_stretch + np.log(quantity.stretch(points))
     if len(set(chosen)) < len(chosen):
         raise RequestError("flux and mag are one quantity. Choose either.")
-    factors = mixture.factors[:, :, chosen]
-    parts = (np.log(mixture.weights + 1e-300), mixture.means[:, :, chosen], factors @ factors.swapaxes(2, 3))
-    shared = Mixture(*(torch.from_numpy(part)[:, None] for part in parts))
-    fractions = tuple(mixture.axes[axis].transform == "fraction" for axis in chosen)
-    labels = np.stack(latent, -1)
-    logs = joint_log_likelihood(shared, torch.from_numpy(labels), fractions, complete=True).numpy()
-    return np.where(np.isfinite(labels).all(-1), logs - log_stretch, -np.inf)
+    # Each axis is conditioned on those before it. A clipped value is no exact one, so fractions come last.
+    fractions = np.array([mixture.axes[axis].transform == "fraction" for axis in chosen])
+    order = np.argsort(fractions, kind="stable")
+    axes, points = np.array(chosen)[order], np.stack(latent, 1)[:, None, order]
+    factors = np.linalg.cholesky(mixture.factors[:, :, axes] @ mixture.factors[:, :, axes].mT)
+    deviates = np.linalg.inv(factors) @ (
+        np.nan_to_num(points, posinf=0, neginf=0) - mixture.means[:, :, axes, None]
+    )
+    logs = -(deviates**2) / 2 - np.log(np.sqrt(2 * np.pi) * factors.diagonal(0, 2, 3)[..., None])
+    clipped = np.broadcast_to(fractions[order, None] & (abs(points - 0.5) >= 0.5), logs.shape)
+    logs[clipped] = log_ndtr((deviates * np.sign(0.5 - points))[clipped])
+    total = logsumexp(logs.sum(2) + np.log(mixture.weights[..., None] + 1e-300), 1)
+    return np.where(np.isfinite(latent).all(0), total - log_stretch, -np.inf)

@@ -9,13 +9,14 @@ import galpost
 from galpost import RequestError
 from galpost.core.mixtures import Mixtures
 from galpost.core.quantities import BT, FLUX
+from galpost.network.model_file import BUNDLED
 from galpost.network.widening import Widening
 from galpost.simulation.scenes import draw_scenes
 from galpost.training.coverage import best_widening, coverage
 from galpost.training.examples import Examples, Pool, examples_from
-from galpost.training.models import BUNDLED, load_model
-from galpost.training.muon import Muon
-from galpost.training.recipe import load_recipe
+from galpost.training.models import load_model
+from galpost.training.optimisation import _optimisers
+from galpost.training.recipe import Training, load_recipe
 
 TINY = """
 {top}
@@ -134,7 +135,7 @@ def test_other_targets_and_several_bands_go_through_predict(tmp_path):
     assert (result["disk_re_arcsec_hi68"] > result["disk_re_arcsec"]).all()
     assert "mag" in result
     assert "bt" not in result
-    with pytest.raises(RequestError, match="--band i --band g"):
+    with pytest.raises(RequestError, match=r"bands=\['i', 'g'\]"):
         galpost.predict([next(draw_scenes(load_recipe("default"), 0, count=1)).cutout], model=output)
 
 
@@ -204,7 +205,8 @@ def test_widening_finds_how_far_each_range_of_brightness_is_off():
 def test_muon_steps_along_the_gradients_orthogonal_factor():
     matrix = torch.nn.Parameter(torch.zeros(12, 5))
     matrix.grad = torch.randn(12, 5, generator=torch.Generator().manual_seed(0))
-    optimiser = Muon([matrix], momentum=0.9, weight_decay=0, precision=torch.float32)
+    parameters = {"hidden": matrix, "head": torch.nn.Parameter(torch.zeros(1))}
+    optimiser, _ = _optimisers(parameters, Training(optimiser="muon", momentum=0.9, weight_decay=0))
     optimiser.param_groups[0]["lr"] = 1.0
     optimiser.step()
     left, _, right = torch.linalg.svd(matrix.grad, full_matrices=False)

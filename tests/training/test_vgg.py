@@ -197,7 +197,7 @@ def test_bad_imports_are_refused(checkpoint, tmp_path):
             imported(checkpoint, **options)
 
     refused("45 to 48 pixels", cutout_size=None)
-    refused("--dropout-rate", dropout_rate=1)
+    refused("`dropout_rate`", dropout_rate=1)
     (tmp_path / "gap.csv").write_text(LABELS.replace(",2,", ",-99,"))
     refused("R_e", scaling=tmp_path / "gap.csv")
     torch.save(torch.load(checkpoint) | {"fc_loc.2.bias": torch.zeros(6)}, checkpoint)

@@ -1,0 +1,48 @@
+"""The settings of each architecture. They load without PyTorch."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from ..core.validated import Settings
+
+
+class MultiscaleSettings(Settings):
+    """Sizes of the multi-scale network.
+
+    Attributes:
+        channels: Of the first convolution; later ones have two and three times as many.
+        width: Of the MLP.
+        depth: The number of the MLP's residual blocks.
+        components: Gaussians in each posterior.
+        dropout: The rate on the last hidden layer.
+    """
+
+    architecture: Literal["multiscale"] = "multiscale"
+    channels: int = Field(32, ge=2, le=256)
+    width: int = Field(512, ge=16, le=4096)
+    depth: int = Field(5, ge=0, le=32)
+    components: int = Field(6, ge=1, le=32)
+    dropout: float = Field(4e-4, ge=0, lt=1)
+
+
+class VggSettings(Settings):
+    """The paper's network.
+
+    Attributes:
+        pixels: The side of the square that it takes.
+        width: A factor on the number of every layer's channels; 1 is the paper's.
+        dropout: The rate before every layer of the VGG but the first.
+        passes: Made with dropout for each posterior.
+        components: The Gaussians that the passes are reduced to.
+        imagenet_weights: A file of torchvision's VGG-16 weights to start from.
+    """
+
+    architecture: Literal["vgg"] = "vgg"
+    pixels: int = Field(96, ge=33, le=1024)
+    width: float = Field(1.0, ge=1 / 32, le=1)
+    dropout: float = Field(4e-4, ge=0, lt=1)
+    passes: int = Field(500, ge=1, le=10_000)
+    components: int = Field(4, ge=1, le=32)
+    imagenet_weights: Path | None = None
