@@ -63,7 +63,7 @@ def test_any_column_can_be_a_target(targets):
     labels = {"object_id": ["a", "b"], "own": [1.5, 2.5]}
     found, _ = match_labels(targets, labels, [Quantity("colour")], {"colour": "own"})
     assert [galaxy.values for galaxy in found] == [{"colour": 1.5}, {"colour": 2.5}]
-    with pytest.raises(RequestError, match="--label-column"):
+    with pytest.raises(RequestError, match="label_columns"):
         match_labels(targets, labels, STRUCTURE, None)
 
 

@@ -72,7 +72,7 @@ def match_labels(
     if not values:
         raise RequestError(
             f"{table.name} has none of the columns {', '.join(wanted)}. "
-            "Give --labels, or name a column as in --label-column re_arcsec=NAME."
+            "Give `labels`, or name a column as in `label_columns={'re_arcsec': 'NAME'}`."
         )
     known = np.isfinite(list(values.values())).any(0)
     flagged = np.zeros(len(table), bool)

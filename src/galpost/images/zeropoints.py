@@ -37,7 +37,7 @@ def read_zeropoint(plane: Plane, pixel_scale: float) -> tuple[float, str] | None
         if found := [(value, keyword) for keyword, value in stated.items() if _is_plausible(value)]:
             if max(found)[0] - min(found)[0] > _AGREEMENT:
                 values = ", ".join(f"{value:.3f} by {keyword}" for value, keyword in found)
-                raise OptionNeededError(f"{plane.name} has the zero points {values}. Give --zeropoint.")
+                raise OptionNeededError(f"{plane.name} has the zero points {values}. Give `zeropoint`.")
             return found[0]
     return _from_conventions({**plane.primary, **plane.header}, pixel_scale)
 

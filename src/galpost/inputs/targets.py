@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from ..core.cutout import Cutout
 from ..core.errors import RequestError, RowError
-from ..core.options import FILES, InputOptions, OptionNeededError, PathName, option_name
+from ..core.options import FILES, InputOptions, OptionNeededError, PathName
 from ..images.frames import Frame
 from ..images.planes import open_planes
 from ..tables.identifiers import ROW, STEM, base_names, hashes, numbered, repeated, stems
@@ -62,13 +62,10 @@ class Targets:
     ) -> None:
         self.reader = reader
         self._table, self._file_column, self._contents = table, file_column, contents
-        self._has_ids = "object_id" in table.schema.names
         carried = [field for field in table.schema if field.name not in ("object_id", ROW, STEM)]
         self.schema = pa.schema([pa.field("object_id", pa.string()), *carried])
-        keys, complete = self._id_hashes() if self._has_ids else (np.empty(0), False)
-        if not complete:
-            keys, _ = self._id_hashes(defaults=True)
-        self._repeated_ids = repeated(keys)
+        names = [name for name in ("object_id", file_column or "") if name in table.schema.names]
+        self._repeated_ids = repeated(np.concatenate([hashes(ids) for _, ids in self._identified(names)]))
 
     def __len__(self) -> int:
         return len(self._repeated_ids)
@@ -97,9 +94,8 @@ class Targets:
         """
         schema = self.schema.append(pa.field(ROW, pa.int64())).append(pa.field(STEM, pa.string()))
         start, waiting = 0, pa.Table.from_batches([], schema)
-        for block in self._table.batches():
+        for block, ids in self._identified(self._table.schema.names):
             stop = start + len(block)
-            ids = self._ids(block, start)
             private = pa.array(np.arange(start, stop)), stems(ids, self._repeated_ids[start:stop], start)
             columns = [ids, *(block[name] for name in self.schema.names[1:]), *private]
             waiting = pa.concat_tables([waiting, pa.table(columns, schema=schema)])
@@ -126,35 +122,16 @@ class Targets:
             return pa.repeat("row", len(block))
         return base_names(block[self._file_column].fill_null("row"))
 
-    def _id_hashes(self, defaults: bool = False) -> tuple[np.ndarray, bool]:
-        """Return a hash of each ID, and whether that worked: without `defaults`, no ID may be blank."""
-        names = ["object_id"] if self._has_ids else []
-        if defaults and self._file_column:
-            names.append(self._file_column)
-        parts, start = [], 0
+    def _identified(self, names: list[str]) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
+        """Yield blocks of the named columns, each with its IDs. A blank ID becomes the file's name."""
+        start = 0
         for block in self._table.batches(names):
-            if not defaults and _blank(block["object_id"]).true_count:
-                return np.empty(0), False
-            parts.append(hashes(self._ids(block, start)))
+            ids = block["object_id"].fill_null("") if "object_id" in names else pa.repeat("", len(block))
+            if (blank := pc.equal(ids, "")).true_count:
+                files, shared = self._file_names(block), self.repeated_files[start : start + len(block)]
+                ids = pc.if_else(blank, pc.if_else(shared, numbered(files, "_", start), files), ids)
+            yield block, ids
             start += len(block)
-        return np.concatenate(parts), True
-
-    def _ids(self, block: pa.RecordBatch, start: int) -> pa.Array:
-        if self._has_ids and not _blank(block["object_id"]).true_count:
-            return block["object_id"]
-        names = self._file_names(block)
-        defaults = pc.if_else(
-            self.repeated_files[start : start + len(block)], numbered(names, "_", start), names
-        )
-        return (
-            pc.if_else(_blank(block["object_id"]), defaults, block["object_id"])
-            if self._has_ids
-            else defaults
-        )
-
-
-def _blank(texts: pa.Array) -> pa.Array:
-    return pc.or_kleene(texts.is_null(), pc.invert(pc.binary_length(texts).cast(pa.bool_())))
 
 
 def open_targets(source: Source, options: InputOptions) -> Targets:
@@ -164,7 +141,7 @@ def open_targets(source: Source, options: InputOptions) -> Targets:
         try:
             open_planes(split_hdu(given[name])[0])
         except RowError as error:
-            raise RequestError(f"{option_name(name)}: {error}") from error
+            raise RequestError(f"`{name}`: {error}") from error
     targets = _open(source, options, given)
     _try_first_rows(targets, given)
     return targets
@@ -252,9 +229,7 @@ def _file_column(table: TableStream, reader: FileReader) -> str:
         found += [name for name in choices if name in names][:1]
         if not set(choices) & set(names):
             has_bands = any(name.startswith("file_name_") for name in names)
-            remedy = (
-                "Choose among its bands with --band" if has_bands else "Name it with --column file_name=NAME"
-            )
+            remedy = "Choose with `bands`" if has_bands else "Name it with `columns={'file_name': 'NAME'}`"
             raise RequestError(
                 f"{table.name} has no {choices[0]} column for the images: "
                 f"it has {column_listing(names)}. {remedy}."
@@ -272,14 +247,15 @@ def _check_positions(targets: Targets, table: TableStream, given: dict[str, Any]
         if present in names:
             raise RequestError(
                 f"{table.name} has a column {present}, but none called {absent}. "
-                f"Name it with --column {absent}=NAME, or leave {present} unused with --column {present}=."
+                f"Name it with `columns={ {absent: 'NAME'} }`, "
+                f"or leave {present} unused with `columns={ {present: ''} }`."
             )
     unused = [name for name in table.schema.names if _POSITION_LIKE.fullmatch(name)]
     if unused and not {"ra", "x"} & mapped.keys() and targets.repeated_files.any():
         raise RequestError(
             f"Rows of {table.name} share an image, but it has no ra and dec, or x and y. Name them, as in "
-            f"--column {'x' if unused[0][0] in 'xX' else 'ra'}={unused[0]}, "
-            "or measure the centres with --column ra=."
+            f"`columns={ {'x' if unused[0][0] in 'xX' else 'ra': unused[0]} }`, "
+            "or measure the centres with `columns={'ra': ''}`."
         )
 
 

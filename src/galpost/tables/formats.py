@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from ..core.errors import RequestError
 from ..images.planes import open_planes
+from .rows import Rows
 from .text_tables import TextTable
 
 BLOCK_ROWS = 65_536
@@ -31,7 +32,9 @@ def open_file(
     with pa.input_stream(path) as stream:
         start = stream.read(_START_BYTES).removeprefix(b"\xef\xbb\xbf")
     if start.startswith(b"PAR1"):
-        return _parquet(path)
+        from .writers import parquet
+
+        return _in_blocks(parquet.read(path))
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise RequestError(f"{path} is a workbook or an archive. Save the table as CSV.")
     formats = [name for signature, name in _ASTROPY_FORMATS.items() if start.startswith(signature)]
@@ -40,34 +43,19 @@ def open_file(
     if formats == ["fits"]:
         open_planes(str(path))  # refuses the lying headers on which Astropy would hang
     if formats:
+        from .writers import fits, text
+
+        # A catalogue of ours is read by its writer's inverse, which undoes the escapes in its text.
         is_own = b"GALPOST =" in start or b"galpost:" in start
-        table = _read_own(path, formats[0]) if is_own else None
-        return in_memory(_read_with_astropy(path, formats[0]) if table is None else table)
-    text = TextTable(path, is_known, is_text)
-    return text.schema, text.batches
+        rows = (fits.read if formats[0] == "fits" else text.read_ecsv)(path) if is_own else None
+        return in_memory(_read_with_astropy(path, formats[0])) if rows is None else _in_blocks(rows)
+    table = TextTable(path, is_known, is_text)
+    return table.schema, table.batches
 
 
-def _parquet(path: Path) -> tuple[pa.Schema, Blocks]:
-    import pyarrow.parquet
-
-    file = pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
-    schema = file.schema_arrow
-
-    def blocks(places: list[int]) -> Iterator[list[pa.Array]]:
-        names = [schema.names[place] for place in places]
-        for batch in file.iter_batches(BLOCK_ROWS, columns=names, use_threads=False):
-            batch.validate(full=True)
-            yield [batch[name] for name in names]
-
-    return schema, blocks
-
-
-def _read_own(path: Path, format_name: str) -> pa.Table | None:
-    """Read a catalogue with its writer's inverse, which undoes the escapes in its text."""
-    from .writers import fits, text
-
-    rows = fits.read(path) if format_name == "fits" else text.read_ecsv(path)
-    return None if rows is None else rows.read()
+def _in_blocks(rows: Rows) -> tuple[pa.Schema, Blocks]:
+    names = rows.schema.names
+    return rows.schema, lambda places: (b.columns for b in rows.batches([names[i] for i in places]))
 
 
 def _read_with_astropy(path: Path, format_name: str) -> Any:

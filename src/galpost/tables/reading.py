@@ -15,6 +15,7 @@ from ..core.errors import RequestError, RowError
 from ..core.options import FILES, NUMBERS, POSITIONS
 from .formats import Blocks, in_memory, open_file
 from .positions import degrees
+from .rows import is_number
 
 CARRIED_PREFIX = "input_"
 
@@ -53,28 +54,32 @@ class TableStream:
             raise RequestError(str(error)) from error
         except Exception as error:  # each format's library has its own ways to fail on a damaged file
             raise self._unreadable(error) from error
-        self._raw = raw
+        self._raw, self._angles = raw, dict[int, pa.ChunkedArray]()
         names = _standard_names(raw.names, columns, self.name)
         self.schema = pa.schema(
             [_standard_field(field.with_name(name)) for field, name in zip(raw, names, strict=True)],
             {key: value for key, value in (raw.metadata or {}).items() if key == b"galpost"},
         )
         for index, name in enumerate(names):
-            if name in ("ra", "dec") and _is_string(raw.types[index]) and self._holds_angles(index):
-                self.schema = self.schema.set(index, pa.field(name, pa.float64(), metadata={"unit": "deg"}))
+            if name in ("ra", "dec") and _is_string(raw.types[index]):
+                self._parse_angles(index)
 
     def batches(self, names: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         """Yield the rows in order, with all columns or those named."""
         places = [self.schema.get_field_index(name) for name in names or self.schema.names]
         schema = pa.schema([self.schema.field(place) for place in places], self.schema.metadata)
-        is_empty = True
+        start = 0
         for block in self._checked_blocks(places):
-            is_empty = False
-            arrays = zip(block, places, schema, strict=True)
-            yield pa.record_batch(
-                [_converted(a, self._raw.field(i), field) for a, i, field in arrays], schema
-            )
-        if is_empty:
+            size = len(block[0])
+            arrays = [
+                self._angles[i].slice(start, size).combine_chunks()
+                if i in self._angles
+                else _converted(cells, self._raw.field(i), field)
+                for cells, i, field in zip(block, places, schema, strict=True)
+            ]
+            yield pa.record_batch(arrays, schema)
+            start += size
+        if not start:
             raise RequestError(f"{self.name} is empty: it has no rows. Give a row for each galaxy.")
 
     def _checked_blocks(self, places: list[int]) -> Iterator[list[pa.Array]]:
@@ -83,16 +88,17 @@ class TableStream:
         except (OSError, pa.ArrowException) as error:
             raise self._unreadable(error) from error
 
-    def _holds_angles(self, place: int) -> bool:
-        """Return whether all of a text column parses. If not, it stays text and only its bad rows fail."""
-        try:
-            for (cells,) in self._checked_blocks([place]):
-                _angles(cells, self.schema.names[place])
-        except RequestError:
-            raise
-        except ValueError:
-            return False
-        return True
+    def _parse_angles(self, place: int) -> None:
+        """Turn a text column into degrees if all of it parses. If not, only its bad rows fail, later."""
+        name, parts = self.schema.names[place], []
+        for (cells,) in self._checked_blocks([place]):
+            try:
+                values = [degrees(text, name == "ra") if text else None for text in cells.to_pylist()]
+            except ValueError:
+                return
+            parts.append(pa.array(values, pa.float64()))
+        self._angles[place] = pa.chunked_array(parts, pa.float64())
+        self.schema = self.schema.set(place, pa.field(name, pa.float64(), metadata={"unit": "deg"}))
 
     def _unreadable(self, error: Exception) -> RequestError:
         cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else str(error)
@@ -124,7 +130,8 @@ def _standard_names(names: list[str], columns: Mapping[str, str], table: str) ->
             continue
         if _plain(own) not in plain:
             raise RequestError(
-                f"{table} has no column {own!r} for --column {wanted}={own}. It has {column_listing(names)}."
+                f"{table} has no column {own!r} for `columns={ {wanted: own} }`. "
+                f"It has {column_listing(names)}."
             )
         chosen[names.index(own) if own in names else plain.index(_plain(own))] = wanted
     for index, name in enumerate(plain):
@@ -158,8 +165,7 @@ def _is_string(kind: pa.DataType) -> bool:
 def _angle_factor(raw: pa.Field, name: str) -> float:
     """Return what turns a numeric column from its stated unit into the one that its name implies."""
     unit = (raw.metadata or {}).get(b"unit", b"").decode(errors="replace").partition("/")[0].strip()
-    is_number = pa.types.is_floating(raw.type) or pa.types.is_integer(raw.type)
-    if is_number and name in _ANGLE_UNITS and unit in _ARCSECONDS:
+    if is_number(raw.type) and name in _ANGLE_UNITS and unit in _ARCSECONDS:
         return _ARCSECONDS[unit] / _ARCSECONDS[_ANGLE_UNITS[name]]
     return 1
 
@@ -177,8 +183,6 @@ def _converted(cells: pa.Array, raw: pa.Field, field: pa.Field) -> pa.Array:
         return pc.multiply(cells.cast(pa.float64()), factor)
     if cells.type == field.type:
         return cells
-    if _is_string(cells.type) and field.type == pa.float64():
-        return _angles(cells, field.name)
     if pa.types.is_floating(cells.type) and field.type == pa.string():
         cells = pc.if_else(pc.is_nan(cells), None, cells)
         largest = pc.max(pc.abs(cells)).as_py() or 0
@@ -193,8 +197,3 @@ def _converted(cells: pa.Array, raw: pa.Field, field: pa.Field) -> pa.Array:
         return cells.cast(field.type)
     except pa.ArrowException as error:
         raise RequestError(f"{field.name} holds values of type {cells.type}. Give it as text.") from error
-
-
-def _angles(cells: pa.Array, name: str) -> pa.Array:
-    hours = name == "ra"
-    return pa.array([degrees(text, hours) if text else None for text in cells.to_pylist()], pa.float64())

@@ -21,14 +21,17 @@ def write(rows: Rows, path: Path) -> None:
 
 def read(path: Path) -> Rows:
     """Open a file without loading it. It stays readable if another file then takes its name."""
-    file = pyarrow.parquet.ParquetFile(path, pre_buffer=False)
+    file = pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
 
     def source(names: list[str], start: int) -> Iterator[pa.RecordBatch]:
         for group in range(file.num_row_groups):
-            size = file.metadata.row_group(group).num_rows
-            if start < size:
-                table = file.read_row_group(group, names, use_threads=False)
-                yield from table.select(names).slice(start).to_batches(BATCH_ROWS)
-            start = max(start - size, 0)
+            if start >= (size := file.metadata.row_group(group).num_rows):
+                start -= size
+                continue
+            for batch in file.iter_batches(BATCH_ROWS, [group], names, use_threads=False):
+                batch.validate(full=True)  # a damaged file may hold text that is not UTF-8
+                if start < len(batch):
+                    yield batch.select(names).slice(start)
+                start = max(start - len(batch), 0)
 
     return Rows(file.schema_arrow, file.metadata.num_rows, source)
