@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Unpack
@@ -105,24 +105,10 @@ class CropJob:
         for cutout, chosen in zip(cutouts, self.predictor.crops(cutouts).tolist(), strict=True):
             field = min(self.predictor.field, max(cutout.image.shape[1:]))
             side = min(max(math.ceil(chosen), _SMALLEST_SIDE), field)
-            part = cropped(cutout, side)
+            part = cutout.section(*centred_slices(cutout.image.shape, cutout.x, cutout.y, side)[0])
             results.append(
                 write_cutout(part, self.folder, self.bands)
                 | {"s": min(chosen / field, 1), "crop_pixels": chosen, "field_pixels": field}
                 | {FLAGS.name: "edge" if min(part.image.shape[1:]) < min(side, field - 1) else ""}
             )
         return pa.RecordBatch.from_pylist(results, self.schema)
-
-
-def cropped(cutout: Cutout, side: int) -> Cutout:
-    """Return what a cutout has of the square about its target."""
-    (rows, columns), _ = centred_slices(cutout.image.shape, cutout.x, cutout.y, side)
-    return replace(
-        cutout,
-        image=cutout.image[:, rows, columns],
-        mask=cutout.mask[:, rows, columns],
-        sigma=None if cutout.sigma is None else cutout.sigma[:, rows, columns],
-        x=cutout.x - columns.start,
-        y=cutout.y - rows.start,
-        origin=(cutout.origin[0] + columns.start, cutout.origin[1] + rows.start),
-    )
