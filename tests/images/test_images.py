@@ -130,8 +130,8 @@ def test_option_beats_column_beats_header(tmp_path):
         ([(np.ones((3, 9, 9)), {"BANDS": "grz"})], {"bands": ["i"]}, "g, r, z, not i"),
         ([np.ones((3, 9, 9))], {}, r"`bands=\['0'\]`"),
         ([(np.ones((9, 9)), wcs_cards())], {"bands": ["g", "r"]}, "holds one band"),
-        ([(np.ones((9, 9)), wcs_cards() | {"BUNIT": "nJy", "MAGZERO": 27})], {}, "--zeropoint"),
-        ([np.ones((9, 9))], {"psf_file": "absent.fits"}, "--psf-file.*absent.fits"),
+        ([(np.ones((9, 9)), wcs_cards() | {"BUNIT": "nJy", "MAGZERO": 27})], {}, "`zeropoint`"),
+        ([np.ones((9, 9))], {"psf_file": "absent.fits"}, "`psf_file`.*absent.fits"),
         ([np.ones((9, 9))], {"pixel_scale": -1}, "`pixel_scale` is -1"),
         ([np.ones((9, 9))], {"zeropoint": np.nan}, "`zeropoint`"),
         ([np.ones((9, 9))], {"pixel_scale": 5e-5, "psf_fwhm_arcsec": 1}, "in arcseconds"),
@@ -242,9 +242,9 @@ def test_bad_position(position, words, tmp_path):
 def test_position_is_never_silently_replaced_by_the_centre(tmp_path):
     large = write_plain(tmp_path / "large.fits", np.ones((20, 2000), "f4"))
     assert "no position" in row_error({"file_name": [large] * 2, "x": [None, 3], "y": [None, 3]})
-    with pytest.raises(RequestError, match="--column ra=RAJ2000"):
+    with pytest.raises(RequestError, match=r"columns={'ra': 'RAJ2000'}"):
         read_all({"file_name": [large] * 2, "RAJ2000": [RA] * 2, "DEJ2000": [DEC] * 2})
-    with pytest.raises(RequestError, match="--column dec="):
+    with pytest.raises(RequestError, match=r"columns={'dec': "):
         read({"file_name": [large], "ra": [RA], "de": [DEC]})
     table = {"file_name": [write(tmp_path / "a.fits", galaxy().image)], "ra": [RA], "dec": [DEC]}
     with pytest.raises(RequestError, match="no WCS"):
@@ -325,7 +325,7 @@ def test_bands_are_aligned_and_scaled_to_the_first(tmp_path):
     assert cutout.mask[1].sum() == SIDE**2 - 79 * 80
     np.testing.assert_allclose(cutout.image[1, 2:, 1:], image[2:, 1:], rtol=1e-6)
     assert [fwhm(psf) * SCALE for psf in cutout.psfs] == pytest.approx([0.6, 1.0], rel=0.01)
-    with pytest.raises(RequestError, match="--band"):
+    with pytest.raises(RequestError, match="`bands`"):
         read(table)
     write_plain(tmp_path / "g.fits", **wcs_cards(39.5, 38))
     with pytest.raises(RowError, match="pixel grid"):

@@ -4,12 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+from reading.galaxy import DEC, FWHM, NOISE, RA, SCALE, galaxy, read_all, write, write_hsc, write_plain
 
 from galpost import Images, RequestError, inspect
 from galpost.inputs.targets import open_targets
-from galpost.tables import formats
-
-from .galaxy import DEC, FWHM, NOISE, RA, SCALE, galaxy, read_all, write, write_hsc, write_plain
+from galpost.tables.writers import parquet
 
 
 def column(source, name, **options):
@@ -50,7 +49,7 @@ def test_stems_are_safe_and_never_shared(tmp_path):
 
 
 def test_long_table_streams_in_even_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "BLOCK_ROWS", 7)
+    monkeypatch.setattr(parquet, "BATCH_ROWS", 7)
     ids = [*range(49), 0]
     table = pa.table({"file_name": [write_hsc(tmp_path / "a.fits").name] * 50, "object_id": ids})
     pyarrow.parquet.write_table(table, tmp_path / "t.parquet")
