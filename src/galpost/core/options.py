@@ -54,8 +54,3 @@ class InputOptions(TypedDict, total=False):
 
 class OptionNeededError(RowError):
     """A sound file that cannot be read until the caller says more. If all rows are so, the request is bad."""
-
-
-def option_name(setting: str) -> str:
-    """Return a setting as it is spelled on the command line."""
-    return "--" + setting.replace("_", "-")
