@@ -8,12 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from ..core import marginals
-from ..core.errors import RequestError
 from ..core.mixtures import Mixtures, summary_names
 from ..core.quantities import LEVELS, MAG, RE, RE_MAJOR, Quantity, reported
 from ..inputs.settings import Row, number_in
+from .fields import column_called
 
-_COLUMNS = ("redshift", "z_best")
 _LOG_REDSHIFTS = np.linspace(np.log(1e-4), np.log(20), 1000)
 
 _PHYSICAL = {
@@ -41,11 +40,8 @@ class Distances:
     @classmethod
     def of(cls, axes: tuple[Quantity, ...], inputs: pa.Schema, column: str | None) -> "Distances | None":
         """Return None for an input without redshifts."""
-        names = {name.lower(): name for name in inputs.names}
-        found = [names[name] for name in ([column.lower()] if column else _COLUMNS) if name in names]
-        if column and not found:
-            listing = ", ".join(inputs.names)
-            raise RequestError(f"`redshift_column={column!r}` is not in the input, which has {listing}.")
+        usual = column_called(inputs, "redshift") or column_called(inputs, "z_best")
+        found = column_called(inputs, column, "redshift_column") if column else usual
         if not found:
             return None
         from astropy.cosmology import Planck18
@@ -59,7 +55,7 @@ class Distances:
             MAG.name: -5 * np.log10(kpc * (1 + redshifts) / 0.01),
         }
         known = {q.name: shifts[q.name] for q in reported(axes) if q.name in shifts}
-        return cls(found[0], names.get(f"{found[0].lower()}_err"), known)
+        return cls(found, column_called(inputs, f"{found}_err"), known)
 
     @property
     def quantities(self) -> list[Quantity]:

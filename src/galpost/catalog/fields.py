@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from ..core.errors import RequestError
 from ..tables.reading import CARRIED_PREFIX
 from ..tables.rows import described, is_list, note
 
@@ -42,6 +43,14 @@ def carried_fields(inputs: pa.Schema, reserved: Sequence[str]) -> list[pa.Field]
         used.add(name.lower())
         fields.append(field.with_name(name))
     return fields
+
+
+def column_called(inputs: pa.Schema, name: str, option: str = "") -> str | None:
+    """Return the input's own spelling of a column. One that an `option` asked for must exist."""
+    found = {own.lower(): own for own in inputs.names}.get(name.lower())
+    if option and found is None:
+        raise RequestError(f"`{option}={name!r}` is not in the input, which has {', '.join(inputs.names)}.")
+    return found
 
 
 def blank_column(field: pa.Field, count: int) -> pa.Array:

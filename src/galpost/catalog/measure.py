@@ -24,8 +24,20 @@ from .gampen_files import check_gampen, gampen_columns, gampen_fields, write_den
 MAX_SAMPLES = 100_000
 
 
+class EstimatorJob:
+    estimator: Estimator
+
+    @property
+    def window(self) -> int:
+        return self.estimator.window
+
+    @property
+    def batch_size(self) -> int:
+        return self.estimator.batch_size
+
+
 @dataclass(frozen=True)
-class MeasureJob:
+class MeasureJob(EstimatorJob):
     """Gives each cutout the summaries of its posterior, the posterior itself and `samples` joint draws.
 
     Attributes:
@@ -55,14 +67,6 @@ class MeasureJob:
         """Return the job with physical quantities, if the input has redshifts."""
         distances = Distances.of(self.estimator.axes, inputs, redshift_column)
         return self if self.gampen else replace(self, distances=distances)
-
-    @property
-    def window(self) -> int:
-        return self.estimator.window
-
-    @property
-    def batch_size(self) -> int:
-        return self.estimator.batch_size
 
     @cached_property
     def schema(self) -> pa.Schema:

@@ -7,7 +7,7 @@ import pyarrow as pa
 from ..core.errors import RequestError
 from ..tables.reading import read_table
 from ..tables.rows import Rows, provenance_of
-from ..tables.writers import parquet, text
+from ..tables.writers import fits, parquet, text
 from .fields import ERROR, FLAGS
 
 
@@ -33,15 +33,8 @@ def reopen(path: Path, written: Rows) -> Rows:
 
 def _open(path: Path) -> Rows:
     suffix = path.suffix.lower()
-    rows = None
-    if suffix == ".parquet":
-        rows = parquet.read(path)
-    elif suffix == ".ecsv":
-        rows = text.read_ecsv(path)
-    elif suffix == ".fits":
-        from ..tables.writers import fits
-
-        rows = fits.read(path)
+    readers = {".parquet": parquet.read, ".ecsv": text.read_ecsv, ".fits": fits.read}
+    rows = readers[suffix](path) if suffix in readers else None
     if rows is not None and provenance_of(rows.schema):
         return rows
     table = read_table(path)

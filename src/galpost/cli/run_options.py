@@ -54,9 +54,7 @@ def model_options(
 
 def report(catalog: "Catalog", output: Path) -> None:
     """Say what was written, and exit with status 1 if no row was measured."""
-    errors = catalog.errors()
-    first = next(errors, None)
-    failed = sum(1 for _ in errors) + (first is not None)
+    first, failed = next(catalog.errors(), None), sum(1 for _ in catalog.errors())
     typer.echo(f"Wrote {len(catalog):,} rows to {output}; {len(catalog) - failed:,} were measured.", err=True)
     flags = catalog.flag_counts()
     if flags:

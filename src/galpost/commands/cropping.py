@@ -10,6 +10,7 @@ from typing import Unpack
 import pyarrow as pa
 
 from ..catalog.fields import FLAGS, carried_fields
+from ..catalog.measure import EstimatorJob
 from ..catalog.results import Catalog
 from ..core.cutout import Cutout, centred_slices
 from ..core.options import FILES, NUMBERS, PathName
@@ -74,20 +75,12 @@ def _as_input(table: pa.Table, own: list[str]) -> pa.Table:
 
 
 @dataclass(frozen=True)
-class CropJob:
+class CropJob(EstimatorJob):
     """Writes the crops into `folder`, and gives their rows."""
 
-    predictor: Predictor
+    estimator: Predictor
     folder: Path
     bands: tuple[str, ...]
-
-    @property
-    def window(self) -> int:
-        return self.predictor.window
-
-    @property
-    def batch_size(self) -> int:
-        return self.predictor.batch_size
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -98,12 +91,12 @@ class CropJob:
             described("field_pixels", pa.int64(), "pix", "Side of the square that it chose from"),
             FLAGS,
         ]
-        return with_provenance(pa.schema(fields), {**self.predictor.provenance, "method": "crop"})
+        return with_provenance(pa.schema(fields), {**self.estimator.provenance, "method": "crop"})
 
     def __call__(self, cutouts: Sequence[Cutout], rows: Sequence[Row]) -> pa.RecordBatch:
         results = []
-        for cutout, chosen in zip(cutouts, self.predictor.crops(cutouts).tolist(), strict=True):
-            field = min(self.predictor.field, max(cutout.image.shape[1:]))
+        for cutout, chosen in zip(cutouts, self.estimator.crops(cutouts).tolist(), strict=True):
+            field = min(self.estimator.field, max(cutout.image.shape[1:]))
             side = min(max(math.ceil(chosen), _SMALLEST_SIDE), field)
             part = cutout.section(*centred_slices(cutout.image.shape, cutout.x, cutout.y, side)[0])
             results.append(

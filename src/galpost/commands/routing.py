@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..catalog.fields import blank_column
+from ..catalog.fields import blank_column, column_called
 from ..catalog.measure import MeasureJob
 from ..core.errors import RequestError, RowError
 from ..tables.rows import provenance_of, with_provenance
@@ -23,6 +23,10 @@ class ByColumn:
 
     column: str
     jobs: Mapping[str, Job]
+
+    def bound(self, inputs: pa.Schema, bind: Callable[[Job], Task]) -> "RoutedTask":
+        column = str(column_called(inputs, self.column, "model_column"))
+        return RoutedTask(column, {value: bind(job) for value, job in self.jobs.items()})
 
 
 def for_each_model(make_job: Callable[[Any], MeasureJob], model: Any, column: str | None) -> Job | ByColumn:
@@ -48,14 +52,6 @@ class RoutedTask:
     column: str
     tasks: Mapping[str, Task]
 
-    @classmethod
-    def of(cls, choice: ByColumn, input_schema: pa.Schema, bind: Callable[[Job], Task]) -> "RoutedTask":
-        names = {name.lower(): name for name in input_schema.names}
-        if choice.column.lower() not in names:
-            listing = ", ".join(input_schema.names)
-            raise RequestError(f"`model_column={choice.column!r}` is not in the input, which has {listing}.")
-        return cls(names[choice.column.lower()], {value: bind(job) for value, job in choice.jobs.items()})
-
     @property
     def batch_size(self) -> int:
         return max(task.batch_size for task in self.tasks.values())
@@ -80,10 +76,11 @@ class RoutedTask:
             if value in self.tasks:
                 pieces.append(self._aligned(self.tasks[value](rows)))
             else:
-                message = (
-                    f"no model was given for {self.column} = {value!r}, only for {', '.join(self.tasks)}"
+                known = ", ".join(self.tasks)
+                error = RowError(
+                    f"no model was given for {self.column} = {value!r}, only for {known}", "no_model"
                 )
-                pieces.append(self.failed(rows, RowError(message, "no_model")))
+                pieces.append(self.failed(rows, error))
         return pa.concat_batches(pieces).take(np.argsort(np.concatenate(order)))
 
     def failed(self, inputs: pa.RecordBatch, error: RowError) -> pa.RecordBatch:

@@ -26,7 +26,7 @@ from ..tables.reorder import inverse, reordered
 from ..tables.rows import Rows, provenance_of, with_provenance
 from ..tables.writers import check_output, write_table
 from .detecting import DetectedReader, SourceSearch, one_row_each, with_positions
-from .routing import ByColumn, RoutedTask
+from .routing import ByColumn
 from .tasks import Job, Task
 
 _INPUT_BATCH_ROWS = 8192
@@ -72,13 +72,10 @@ def run(job: Job | ByColumn, source: Source, output: PathName | None, **options:
             job = job.for_input(carried, options.get("redshift_column"))
         return Task(job, reader, carried)
 
-    task = RoutedTask.of(job, carried, bind) if isinstance(job, ByColumn) else bind(job)
+    task = job.bound(carried, bind) if isinstance(job, ByColumn) else bind(job)
     origin = {"source": _paths(source), "options": checked_options(options), "detect": bool(detector)}
-    settings = {
-        "format_version": FORMAT_VERSION,
-        "galpost_version": version("galpost"),
-        **provenance_of(task.schema),
-    }
+    release = {"format_version": FORMAT_VERSION, "galpost_version": version("galpost")}
+    settings = release | provenance_of(task.schema)
     schema = with_provenance(task.schema, {**settings, "input": origin})
     checkpoint, overwrite = None, options.get("overwrite", False)
     try:

@@ -36,10 +36,7 @@ def check_folder(folder: Path, overwrite: bool, inputs: Any = ()) -> None:
 
 def check_file_folder(folder: Path, suffix: str, may_replace: bool) -> None:
     """Make a folder for a file of each galaxy, and refuse one that holds such files already."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise RequestError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
+    check_destination(folder / f"any{suffix}", overwrite=True)
     if not may_replace and any(folder.glob(f"*{suffix}")):
         raise RequestError(
             f"{folder} holds {suffix} files. Choose another folder, or pass `overwrite=True` to replace them."

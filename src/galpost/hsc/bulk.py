@@ -1,11 +1,11 @@
 """Fetching a batch of files from the cutout service or the PSF picker."""
 
-import io
 import re
 import tarfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import httpx
@@ -76,8 +76,9 @@ def _members(chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
     Where tracts overlap, a line has a member from each, and the largest is the least cut by an edge.
     """
     held: tuple[int, bytes] | None = None
+    stream: Any = SimpleNamespace(read=lambda size: next(filter(None, chunks), b""))  # tarfile buffers it
     try:
-        with tarfile.open(fileobj=io.BufferedReader(_Stream(chunks)), mode="r|") as archive:
+        with tarfile.open(fileobj=stream, mode="r|") as archive:
             for member in archive:
                 match = _MEMBER.fullmatch(member.name)
                 if not (match and member.isfile() and member.size <= _MAX_MEMBER_BYTES):
@@ -94,17 +95,3 @@ def _members(chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
         raise TransientError(f"its reply was damaged: {error}") from error
     if held is not None:
         yield held
-
-
-class _Stream(io.RawIOBase):
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._rest = filter(None, chunks), b""
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._rest or next(self._chunks, b"")
-        size = min(len(data), len(buffer))
-        buffer[:size], self._rest = data[:size], data[size:]
-        return size

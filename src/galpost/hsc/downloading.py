@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
@@ -27,8 +28,7 @@ from .service import MAX_CONNECTIONS, Archive, Session
 
 _MAX_SIZE_ARCSEC = 2116
 _TYPES = ("coadd", "coadd/bg")
-_FILES = pa.schema([("file_name", pa.string()), ("psf_file", pa.string())])
-_REASON = pa.schema([("reason", pa.string())])
+_OUTCOME = pa.schema(dict.fromkeys(["file_name", "psf_file", "reason"], pa.string()))
 
 
 @dataclass(frozen=True)
@@ -146,14 +146,13 @@ class _Orders:
                 orders.append(error)
         return orders
 
-    def __iter__(self) -> Iterator["_Order | RowError"]:
-        for start in range(0, len(self.table), BATCH_ROWS):
-            yield from self.batch(start)
+    def __iter__(self) -> Iterator[list["_Order | RowError"]]:
+        return map(self.batch, range(0, len(self.table), BATCH_ROWS))
 
     def fingerprint(self) -> str:
         """Return a digest of all the requests. Raises `RequestError` if no row can be asked for."""
         digest, usable = hashlib.sha256(), False
-        for order in self:
+        for order in chain.from_iterable(self):
             if isinstance(order, _Order):
                 digest.update(order.file(CUTOUTS).encode())
                 usable = True
@@ -205,25 +204,24 @@ def _claim(folder: Path, fingerprint: str, overwrite: bool) -> None:
 
 
 def _write_tables(orders: _Orders, folder: Path) -> Download:
-    blocks = []
-    reasons: list[str | None] = []
-    for start in range(0, len(orders.table), BATCH_ROWS):
-        names: dict[Service, list[str | None]] = {CUTOUTS: [], PSFS: []}
-        for order in orders.batch(start):
-            for service, files in names.items():
-                name = order.file(service) if isinstance(order, _Order) else None
-                files.append(name if name and (folder / name).exists() else None)
-            if isinstance(order, RowError):
-                reasons.append(str(order))
-            else:
-                reasons.append(
-                    "no coverage" if not names[CUTOUTS][-1] else None if names[PSFS][-1] else "no PSF"
-                )
-        blocks.append(pa.record_batch(list(names.values()), _FILES))
-    files, why = pa.Table.from_batches(blocks), pa.table([reasons], _REASON)
-    paths = folder / "catalog.csv", folder / "missing.csv"
-    counts = [_write_rows(orders.table, added, path) for added, path in zip((files, why), paths, strict=True)]
-    return Download(paths[0], counts[0], paths[1], counts[1])
+    def outcome(order: _Order | RowError) -> dict[str, str | None]:
+        if isinstance(order, RowError):
+            return {"reason": str(order)}
+        cutout, psf = (
+            name if (folder / name).exists() else None for name in map(order.file, (CUTOUTS, PSFS))
+        )
+        return {
+            "file_name": cutout,
+            "psf_file": psf,
+            "reason": "no coverage" if not cutout else None if psf else "no PSF",
+        }
+
+    found = pa.Table.from_batches(
+        pa.RecordBatch.from_pylist(list(map(outcome, batch)), _OUTCOME) for batch in orders
+    )
+    table, missing = folder / "catalog.csv", folder / "missing.csv"
+    count = _write_rows(orders.table, found.drop_columns("reason"), table)
+    return Download(table, count, missing, _write_rows(orders.table, found.select(["reason"]), missing))
 
 
 def _write_rows(table: pa.Table, added: pa.Table, path: Path) -> int:

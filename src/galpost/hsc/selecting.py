@@ -60,9 +60,7 @@ def select(
         # A galaxy that has been matched to several spectra comes once for each.
         _, first = np.unique(table["object_id"].cast(pa.int64()).to_numpy(), return_index=True)
         table = table if len(first) == len(table) else table.take(np.sort(first))
-    table = table.replace_schema_metadata(
-        with_provenance(table.schema, {"rerun": rerun, "sql": texts}).metadata
-    )
+    table = table.cast(with_provenance(table.schema, {"rerun": rerun, "sql": texts}))
     if output is not None:
         write_table(table, output, overwrite)
     return table

@@ -7,7 +7,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -69,20 +69,16 @@ class Session:
     def close(self) -> None:
         self._client.close()
 
-    @contextmanager
-    def call(self, action: str, **fields: Any) -> Iterator[httpx.Response]:
+    def call(self, action: str, **fields: Any) -> AbstractContextManager[httpx.Response]:
         """Yield the streamed reply of the SQL service."""
         credential = {"account_name": self._user, "password": self._password}
         body = {"credential": credential, "clientVersion": 20190514.1, **fields}
-        with self._post(f"datasearch/api/catalog_jobs/{action}", json=body) as response:
-            yield response
+        return self._post(f"datasearch/api/catalog_jobs/{action}", json=body)
 
-    @contextmanager
-    def upload(self, path: str, listing: str) -> Iterator[httpx.Response]:
+    def upload(self, path: str, listing: str) -> AbstractContextManager[httpx.Response]:
         """Yield the streamed reply of an image service to a list of requests."""
         files = {"list": ("list.txt", listing.encode())}
-        with self._post(path, files=files, auth=(self._user, self._password)) as response:
-            yield response
+        return self._post(path, files=files, auth=(self._user, self._password))
 
     def retrying(self, attempt: Callable[[int], Result]) -> Result:
         """Call `attempt` with the number of failures so far, until it succeeds."""

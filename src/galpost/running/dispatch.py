@@ -7,13 +7,16 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import pyarrow as pa
 
 from ..core.errors import RowError
 from .plan import cut
-from .workers import LocalPool, Pool, one_thread
+from .workers import LocalPool, one_thread
+
+if TYPE_CHECKING:
+    from .cluster import DaskPool
 
 Partition = tuple[int, pa.RecordBatch]
 
@@ -60,11 +63,11 @@ def process(
     A short run stays in this process, since workers take seconds to start. One that was cut short before
     does not, as a row may have been the cause.
     """
-    pool: Pool
+    pool: LocalPool | DaskPool
     if scheduler is not None:
-        from .cluster import DaskPool
+        from . import cluster
 
-        pool = DaskPool(task, scheduler, workers)
+        pool = cluster.DaskPool(task, scheduler, workers)
     elif resumed or rows >= _LONG_RUN_ROWS or (workers or 1) > 1:
         pool = LocalPool(task, workers or _room())
     elif size := (yield from _while_short(task, partitions, rows, may_leave=workers is None)):
@@ -103,7 +106,9 @@ def _room() -> int:
     return max(min(loky.cpu_count(), psutil.virtual_memory().available // _WORKER_BYTES), 1)
 
 
-def _pooled(task: BoundJob, partitions: Iterator[Partition], pool: Pool) -> Iterator[Partition]:
+def _pooled(
+    task: BoundJob, partitions: Iterator[Partition], pool: "LocalPool | DaskPool"
+) -> Iterator[Partition]:
     running: dict[Future[pa.RecordBatch], _Piece] = {}
     retries: deque[_Piece] = deque()
     finished: dict[int, dict[int, pa.RecordBatch]] = {}

@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Protocol
 
 import pyarrow as pa
 import threadpoolctl
@@ -28,25 +27,11 @@ _STARTS = 3
 _work: Work
 
 
-class Pool(Protocol):
-    """Workers that have been given their work. A future raises `crash` if its worker died."""
-
-    crash: type[Exception]
-
-    @property
-    def capacity(self) -> int:
-        """How many partitions to have submitted, so that no worker waits for its next."""
-
-    def submit(self, inputs: pa.RecordBatch) -> Future[pa.RecordBatch]: ...
-
-    def close(self) -> None:
-        """Abandon whatever is under way."""
-
-
 class LocalPool:
     """Each process has its own executor, so that its death shows which rows to blame and spares the rest.
 
     They are fresh interpreters that do not import the caller's script, which therefore needs no guard.
+    A future raises `crash` if its worker died. With `capacity` partitions submitted, no worker has to wait.
     """
 
     def __init__(self, work: Work, size: int) -> None:
