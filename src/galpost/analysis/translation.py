@@ -17,14 +17,9 @@ ColumnMap = Mapping[str, str | float]
 
 _ENDS = tuple(f"_{end}{key}" for key in LEVELS for end in ("lo", "hi"))
 _COMPANIONS = (*_ENDS, "_std", "_err")
-_RADII = {
-    f"{stem}_{unit}": (f"{stem}_arcsec", unit) for stem in ("re", "re_major") for unit in ("kpc", "pixels")
-}
-_MEASURED = (
-    *(quantity.name for quantity in (*reported(STRUCTURE), SERSIC_N)),
-    *_RADII,
-    "re_circularized_arcsec",
-)
+_UNITS = ("kpc", "pixels")
+_RADII = {f"{stem}_{unit}": (f"{stem}_arcsec", unit) for stem in ("re", "re_major") for unit in _UNITS}
+_MEASURED = (*(q.name for q in (*reported(STRUCTURE), SERSIC_N)), *_RADII, "re_circularized_arcsec")
 _IDENTIFYING = ("object_id", "ra", "dec")
 _OTHERS = (*_IDENTIFYING, "ellipticity", "kpc_per_arcsec", "redshift", "pixel_scale", "zeropoint")
 _USUAL_NAMES = {
@@ -198,14 +193,8 @@ def _from_simard(rows: Selection, band: str) -> Selection:
 
 def _from_gampen(rows: Selection) -> Selection:
     """Read GaMPEN's summary tables, which write an interval as ``(low, high)``, or else its labels."""
-    stems = {
-        "bt": BT,
-        "R_e_asec": RE,
-        "R_e": RE,
-        "total_flux_adus": FLUX,
-        "total_flux": FLUX,
-        "total_mag": MAG,
-    }
+    stems = {"bt": BT, "total_mag": MAG} | dict.fromkeys(("R_e_asec", "R_e"), RE)
+    stems |= dict.fromkeys(("total_flux_adus", "total_flux"), FLUX)
     columns: dict[str, Any] = {}
     for stem, quantity in stems.items():
         if f"preds_{stem}_median" not in rows:

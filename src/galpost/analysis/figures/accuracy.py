@@ -6,11 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ...core.quantities import LEVELS, Quantity
-from ..scoring.outcomes import difference, read_intervals
 from ..scoring.scores import equal_groups
 from ..scoring.trial import Trial, drawn_quantities
 from .marks import add_count_bar, density, edges, is_log, note, set_axis, span
-from .style import COLOURS, GUIDE, HALO, add_legend, colour, label, panels, plain, styled
+from .style import COLOURS, GUIDE, HALO, add_legend, colour, label, panels, plain, styled, wrapped_panels
 
 _CENTRAL = [50 - 50 * LEVELS["68"], 50, 50 + 50 * LEVELS["68"]]
 
@@ -40,10 +39,7 @@ def measured_against_true(trials: Sequence[Trial]) -> Figure:
 def residual_histograms(trials: Sequence[Trial]) -> Figure:
     """Measured minus true in each column's own units, with the mean, median and standard deviation."""
     names = list(dict.fromkeys(name for trial in trials for name in trial.outcomes))
-    rows = -(-len(names) // 3)
-    figure, grid = panels(rows, -(-len(names) // rows), width=3.1, height=2.2)
-    for axes in grid.flat[len(names) :]:
-        axes.set_axis_off()
+    figure, grid = wrapped_panels(len(names), 3, width=3.1, height=2.2)
     for axes, name in zip(grid.flat, names, strict=False):
         residuals = {
             index: (outcome.found - outcome.true)[outcome.measured]
@@ -98,11 +94,7 @@ def residuals_by_parameter(trial: Trial) -> Figure:
 
 def uncertainties_by_parameter(trial: Trial) -> Figure:
     """Half the width of each 68.27% interval against measured B/T, size and magnitude."""
-    widths = {
-        quantity: difference(quantity, ends[1], ends[0]) / 2
-        for quantity in drawn_quantities([trial])
-        if (ends := read_intervals(trial.result, quantity.name).get("68"))
-    }
+    widths = {q: half for q in drawn_quantities([trial]) if (half := trial.uncertainties.get(q)) is not None}
     return _by_parameter(trial, widths, signed=False)
 
 
@@ -113,11 +105,10 @@ def _by_parameter(trial: Trial, shown: Mapping[Quantity, np.ndarray], signed: bo
     for row, (quantity, values) in zip(grid, shown.items(), strict=True):
         reach = span(np.abs(values), tail=1)[1]
         set_axis(row[0], "y", (-reach if signed else 0, reach))
-        name = label(quantity.name).removesuffix(" (arcsec)")
-        row[0].set_ylabel(
-            ("Error in\n" if signed else "Uncertainty in\n")
-            + ("ln " * is_log(quantity) + name.replace("Semi", "semi"))
+        name = "ln " * is_log(quantity) + label(quantity.name).removesuffix(" (arcsec)").replace(
+            "Semi", "semi"
         )
+        row[0].set_ylabel(f"{'Error' if signed else 'Uncertainty'} in\n{name}")
     for column, parameter in zip(grid.T, against, strict=True):
         x = trial.result[parameter.name]
         set_axis(column[-1], "x", span(x, is_log(parameter)), is_log(parameter))

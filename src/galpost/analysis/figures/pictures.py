@@ -1,7 +1,6 @@
 """Drawing images of galaxies."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from matplotlib import colormaps
@@ -10,37 +9,20 @@ from matplotlib.colors import AsinhNorm, Normalize
 from matplotlib.figure import Figure
 
 from ...core.cutout import Cutout, window_slices
+from ...field.sky import measure_sky
 from .marks import note
-from .style import COLOURS, HALO, panels, styled
+from .style import COLOURS, HALO, styled, wrapped_panels
 
 _GREYS = colormaps["gray_r"].with_extremes(bad="#cfe3f2")
 _SIGNED = colormaps["RdBu_r"].with_extremes(bad="0.8")
 _GALLERY_COLUMNS = 6
 
 
-@dataclass(frozen=True)
-class Exhibit:
-    """A galaxy for a gallery, with text that is ready to draw."""
-
-    cutout: Cutout
-    radius_arcsec: float
-    title: str
-    caption: str
-
-
-def sky_and_noise(pixels: np.ndarray) -> tuple[float, float]:
-    """Return a rough level and scatter from the faint side of the pixels, which sources leave alone."""
-    finite = pixels[np.isfinite(pixels)]
-    low, middle = np.percentile(finite, [7, 31]) if len(finite) else (0, 0)
-    noise = float(middle - low) or float(np.ptp(finite) if len(finite) else 0) / 1000 or 1.0
-    return float(middle) + noise / 2, noise
-
-
 def stretch(pixels: np.ndarray, noise: float) -> Normalize:
     """Return a scale for sky-subtracted pixels that shows both the noise and the brightest of them."""
-    return AsinhNorm(
-        3 * noise, -2 * noise, float(np.max(pixels, where=np.isfinite(pixels), initial=8 * noise))
-    )
+    peak = float(np.max(np.abs(pixels), where=np.isfinite(pixels), initial=0))
+    noise = noise if noise > 0 else peak / 1000 or 1.0
+    return AsinhNorm(3 * noise, -2 * noise, max(peak, 8 * noise))
 
 
 def draw_pixels(
@@ -57,11 +39,10 @@ def draw_cutout(axes: Axes, cutout: Cutout, side: int, centre: tuple[float, floa
     """Draw a square of the reference band, with bad pixels tinted and a scale bar."""
     x, y = np.subtract(centre, cutout.origin) if centre else (cutout.x, cutout.y)
     rows, columns = window_slices(cutout.image.shape, float(x), float(y), side)
-    whole = np.where(cutout.mask[0], np.nan, cutout.image[0]).astype(float)
-    sky, noise = sky_and_noise(whole)
-    pixels = whole[rows, columns] - sky
+    sky = measure_sky(cutout.image[0].copy(), cutout.mask[0].copy(), None)
+    pixels = np.where(cutout.mask[0], np.nan, cutout.image[0] - sky.level)[rows, columns]
     origin = (cutout.origin[0] + columns.start, cutout.origin[1] + rows.start)
-    draw_pixels(axes, pixels, origin, stretch(pixels, noise))
+    draw_pixels(axes, pixels, origin, stretch(pixels, sky.noise))
     add_scale_bar(axes, pixels.shape[1] * cutout.pixel_scale)
 
 
@@ -80,14 +61,11 @@ def side_for(cutout: Cutout, radius_arcsec: float) -> int:
 
 
 @styled
-def gallery(exhibits: Sequence[Exhibit]) -> Figure:
-    """A picture of each galaxy."""
-    columns = min(len(exhibits), _GALLERY_COLUMNS)
-    figure, grid = panels(-(-len(exhibits) // columns), columns, width=1.85, height=2.3)
-    for axes in grid.flat[len(exhibits) :]:
-        axes.set_axis_off()
-    for axes, exhibit in zip(grid.flat, exhibits, strict=False):
-        draw_cutout(axes, exhibit.cutout, side_for(exhibit.cutout, exhibit.radius_arcsec))
-        axes.set_title(exhibit.title, size=7)
-        axes.set_xlabel(exhibit.caption, size=7)
+def gallery(exhibits: Sequence[tuple[Cutout, float, str, str]]) -> Figure:
+    """A picture of each galaxy, from its cutout, radius in arcseconds, title and caption."""
+    figure, grid = wrapped_panels(len(exhibits), _GALLERY_COLUMNS, width=1.85, height=2.3)
+    for axes, (cutout, radius, title, caption) in zip(grid.flat, exhibits, strict=False):
+        draw_cutout(axes, cutout, side_for(cutout, radius))
+        axes.set_title(title, size=7)
+        axes.set_xlabel(caption, size=7)
     return figure

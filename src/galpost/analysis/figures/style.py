@@ -66,6 +66,15 @@ def panels(
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
+def wrapped_panels(count: int, most_columns: int, width: float, height: float) -> tuple[Figure, np.ndarray]:
+    """Return `panels` in as few rows as hold them, with those that are left over hidden."""
+    rows = -(-count // most_columns)
+    figure, grid = panels(rows, -(-count // rows), width, height)
+    for axes in grid.flat[count:]:
+        axes.set_axis_off()
+    return figure, grid
+
+
 def plain(text: str) -> str:
     """Return a user's text such that Matplotlib draws it as it stands, and no longer than fits a label."""
     line = "".join(character if character.isprintable() else " " for character in text)

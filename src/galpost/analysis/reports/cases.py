@@ -8,7 +8,6 @@ from ...core.cutout import Cutout
 from ...core.options import InputOptions
 from ...core.quantities import RE, RE_MAJOR
 from ...inputs.targets import Source
-from ..figures.pictures import Exhibit
 from ..figures.style import plain
 from ..scoring.scores import err68
 from ..scoring.trial import CLEAN, Trial, drawn_quantities
@@ -37,10 +36,8 @@ def worst_cases(trial: Trial) -> list[Example]:
     worst, reasons = sizes.max(axis=0), {}
     for row in np.argsort(-worst)[: min(_COUNT, np.count_nonzero(worst))]:
         outcome = outcomes[sizes[:, row].argmax()]
-        reasons[int(row)] = (
-            f"{outcome.quantity.name} {number(outcome.found[row], '.4g')}, truly "
-            f"{number(outcome.true[row], '.4g')}"
-        )
+        found, true = (number(values[row], ".4g") for values in (outcome.found, outcome.true))
+        reasons[int(row)] = f"{outcome.quantity.name} {found}, truly {true}"
     return _examples(trial, reasons)
 
 
@@ -53,26 +50,19 @@ def typical_cases(trial: Trial) -> list[Example]:
     members = [np.flatnonzero(rows & trial.measured) for rows in groups]
     drawn = [rng.choice(rows, min(len(rows), _COUNT), replace=False) for rows in members]
     in_turn = dict.fromkeys(int(rows[turn]) for turn in range(_COUNT) for rows in drawn if turn < len(rows))
-    values = {quantity.name: trial.result[quantity.name] for quantity in trial.parameters}
-    reasons = {
-        row: ", ".join(
-            f"{name.removesuffix('_arcsec')} {number(column[row])}" for name, column in values.items()
-        )
-        for row in list(in_turn)[:_COUNT]
-    }
-    return _examples(trial, reasons)
+    values = {q.name.removesuffix("_arcsec"): trial.result[q.name] for q in trial.parameters}
+    rows = list(in_turn)[:_COUNT]
+    return _examples(trial, {r: ", ".join(f"{k} {number(v[r])}" for k, v in values.items()) for r in rows})
 
 
-def exhibits(
-    trial: Trial, examples: list[Example], images: Source | None, options: InputOptions
-) -> list[Exhibit]:
-    """Return the examples whose images can be read."""
-    cutouts = read_cutouts(trial.result.take(np.array([e.row for e in examples])), _WINDOW, images, options)
-    radius = next((name for name in (RE_MAJOR.name, RE.name) if name in trial.result), None)
-    radii = trial.result[radius] if radius else np.full(len(trial.result), np.nan)
+def exhibits(trial: Trial, examples: list[Example], images: Source | None, options: InputOptions) -> list:
+    """Return what `gallery` draws, for the examples whose images can be read."""
+    chosen = trial.result.take(np.array([example.row for example in examples]))
+    radii = next((chosen[q.name] for q in (RE_MAJOR, RE) if q.name in chosen), np.full(len(chosen), np.nan))
+    cutouts = read_cutouts(chosen, _WINDOW, images, options)
     return [
-        Exhibit(cutout, radii[row], plain(object_id), f"{plain(reason)}\n{plain(flags)}")
-        for (row, object_id, reason, flags), cutout in zip(examples, cutouts, strict=True)
+        (cutout, radius, plain(example.object_id), f"{plain(example.reason)}\n{plain(example.flags)}")
+        for example, radius, cutout in zip(examples, radii, cutouts, strict=True)
         if isinstance(cutout, Cutout)
     ]
 

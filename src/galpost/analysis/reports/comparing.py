@@ -69,7 +69,8 @@ def compare(
     names = short if len(set(short := [Path(path).name for path in paths])) == 2 else paths
     agreements, related = pairs.agreements(), index_and_ratio(pairs)
     notes = list(dict.fromkeys([*pairs.first.notes, *pairs.second.notes, *_cautions(pairs, agreements)]))
-    numbers = _matching_numbers(pairs, radius_arcsec) | {"notes": notes}
+    numbers: dict[str, Any] = {"match": pairs.method, "matched": len(pairs.first), "notes": notes}
+    numbers |= {side: {"name": table.name, "rows": len(table.source)} for side, table in pairs.sides.items()}
     numbers["quantities"] = {name: a.numbers | {"bins": a.bins} for name, a in agreements.items()}
     sections = [_agreement_section(agreements, *names)] if agreements else []
     details = [_in_words(agreement) for agreement in agreements.values()]
@@ -82,7 +83,9 @@ def compare(
         raise RequestError(f"No pair from {paths[0]} and {paths[1]} has a quantity in both. {NAMING_ADVICE}")
     how = "by object_id"
     if pairs.method == "sky":
-        how = f"within {radius_arcsec:g} arcsec (median separation {numbers['median_separation_arcsec']:.2g})"
+        typical = float(np.median(separations(pairs.first, pairs.second)))
+        numbers |= {"radius_arcsec": radius_arcsec, "median_separation_arcsec": typical}
+        how = f"within {radius_arcsec:g} arcsec (median separation {typical:.2g})"
     text = (
         f"Matched {len(pairs.first):,} {how}, of {len(pairs.first.source):,} galaxies in {names[0]} "
         f"and {len(pairs.second.source):,} in {names[1]}."
@@ -95,39 +98,19 @@ def compare(
     return report
 
 
-def _matching_numbers(pairs: Pairs, radius_arcsec: float) -> dict[str, Any]:
-    tables = {"first": pairs.first, "second": pairs.second}
-    numbers: dict[str, Any] = {
-        key: {"name": table.name, "rows": len(table.source)} for key, table in tables.items()
-    }
-    numbers |= {"match": pairs.method, "matched": len(pairs.first)}
-    if pairs.method == "sky":
-        typical = float(np.median(separations(pairs.first, pairs.second)))
-        numbers |= {"radius_arcsec": radius_arcsec, "median_separation_arcsec": typical}
-    return numbers
-
-
 def _cautions(pairs: Pairs, agreements: dict[str, Agreement]) -> Iterator[str]:
     radii = (RE.name, RE_MAJOR.name)
     both_have_radii = all(any(name in table for name in radii) for table in (pairs.first, pairs.second))
     if both_have_radii and not agreements.keys() & radii:
-        yield (
-            "Radii were not compared: to set a semi-major radius beside a circular one needs its axis_ratio."
-        )
+        yield "Radii were not compared: a semi-major radius needs its axis_ratio to meet a circular one."
     if FLUX.name in agreements:
-        yield (
-            "Flux is in each table's own units. If these differ, map a zeropoint for each to compare "
-            "magnitudes."
-        )
+        yield "Flux is in each table's own units. If these differ, map zeropoint for each to compare mag."
 
 
 def _in_words(agreement: Agreement) -> str:
     numbers = agreement.numbers
-    scale = " in the logarithm" if agreement.quantity.transform == "log" else ""
-    text = (
-        f"{agreement.quantity.name}: offset {numbers['offset']:+.3f} and scatter "
-        f"{numbers['scatter']:.3f}{scale}"
-    )
+    text = f"{agreement.quantity.name}: offset {numbers['offset']:+.3f} and scatter {numbers['scatter']:.3f}"
+    text += " in the logarithm" * (agreement.quantity.transform == "log")
     if np.isfinite(numbers["spearman"]):
         text += f", Spearman {numbers['spearman']:.2f}"
     if "agree68" in numbers:
@@ -191,7 +174,7 @@ def _relation_section(relation: SersicRelation, sersic_n: np.ndarray, bt: np.nda
 
 def _pair_table(pairs: Pairs) -> pa.Table:
     columns: dict[str, Any] = {}
-    for side, table in (("first", pairs.first), ("second", pairs.second)):
+    for side, table in pairs.sides.items():
         columns[f"row_{side}"] = table.index
         if "object_id" in table:
             columns[f"object_id_{side}"] = table.text("object_id")

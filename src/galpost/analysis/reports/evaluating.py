@@ -104,12 +104,8 @@ def _names(tables: Sequence[TableLike], given: Sequence[str] | None) -> Sequence
     paths = [
         os.fspath(t) if isinstance(t, str | os.PathLike) else f"result {n}" for n, t in enumerate(tables, 1)
     ]
-    choices = (
-        [Path(path).name for path in paths],
-        paths,
-        [f"{path} ({n})" for n, path in enumerate(paths, 1)],
-    )
-    return next(names for names in choices if len(set(names)) == len(names))
+    short, numbered = [Path(path).name for path in paths], [f"{p} ({n})" for n, p in enumerate(paths, 1)]
+    return next(names for names in (short, paths, numbered) if len(set(names)) == len(names))
 
 
 def _trial(

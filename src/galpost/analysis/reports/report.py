@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jinja2
 import numpy as np
@@ -25,11 +25,8 @@ from ..figures.style import check_figure_path, save, styled
 
 FORMAT_VERSION = 1
 
-Tone = Literal["good", "bad", "neutral"]
 
-
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     """Text in rows, whose first `labels` cells name the row and whose others are numbers."""
 
     header: Sequence[str]
@@ -37,8 +34,7 @@ class Table:
     labels: int = 1
 
 
-@dataclass(frozen=True)
-class Plot:
+class Plot(NamedTuple):
     """A figure that is drawn only if it is wanted. Its name is that of its file."""
 
     name: str
@@ -46,20 +42,18 @@ class Plot:
     draw: Callable[[], Figure]
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     title: str
     text: str
     tables: Sequence[Table] = ()
     plots: Sequence[Plot] = ()
 
 
-@dataclass(frozen=True)
-class Statement:
+class Statement(NamedTuple):
     """One conclusion, with its evidence."""
 
     text: str
-    tone: Tone = "neutral"
+    tone: Literal["good", "bad", "neutral"] = "neutral"
     details: Sequence[str] = ()
 
 
@@ -80,7 +74,7 @@ class Report:
     @cached_property
     def figures(self) -> dict[str, Figure]:
         """The Matplotlib figures, by name."""
-        return {plot.name: plot.draw() for plot in self._plots}
+        return {plot.name: plot.draw() for section in self.sections for plot in section.plots}
 
     def to_html(self) -> str:
         """Return the page, which needs no other file and no network."""
@@ -96,14 +90,10 @@ class Report:
     ) -> None:
         """Write the page and, beside it, the numbers as JSON; or for a name that ends in .json, only those.
 
-        Args:
-            path: Ends in ``.html`` or ``.json``.
-            figures: A folder for a file of each figure.
-            figure_format: ``pdf`` or ``png``.
-            overwrite: Whether to replace existing files.
+        `figures` is a folder for a file of each figure, as ``pdf`` or ``png``.
         """
         files = check_outputs(path, figure_format, overwrite)
-        plots = {plot.name: Path(figures, f"{plot.name}.{figure_format}") for plot in self._plots if figures}
+        plots = {name: Path(figures, f"{name}.{figure_format}") for name in self.figures} if figures else {}
         for file in plots.values():
             check_figure_path(file, overwrite)
         for file in files:
@@ -112,10 +102,6 @@ class Report:
                 temporary.write_text(numbers if file.suffix.lower() == ".json" else self.to_html(), "utf-8")
         for name, file in plots.items():
             save(self.figures[name], file, overwrite)
-
-    @property
-    def _plots(self) -> list[Plot]:
-        return [plot for section in self.sections for plot in section.plots]
 
     def __repr__(self) -> str:
         lines = [line for part in self.verdict for line in (part.text, *(f"  {d}" for d in part.details))]

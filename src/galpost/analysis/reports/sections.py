@@ -8,7 +8,6 @@ import numpy as np
 from ...core.morphology import BULGE_LIMIT, DISK_LIMIT
 from ...core.quantities import LEVELS
 from ..figures import accuracy, calibration
-from ..scoring.outcomes import read_intervals
 from ..scoring.scores import percent, sampling_error
 from ..scoring.trial import CLEAN, Trial, drawn_quantities
 from ..scoring.verdict import CALIBRATED, INCONCLUSIVE
@@ -84,9 +83,8 @@ def table_of(
     for trial in trials:
         for first, *rest in rows(trial):
             groups.setdefault(first, []).append([first, trial.name, *rest])
-    return Table(
-        [header[0], "Result", *header[1:]], [row for group in groups.values() for row in group], labels + 1
-    )
+    grouped = [row for group in groups.values() for row in group]
+    return Table([header[0], "Result", *header[1:]], grouped, labels + 1)
 
 
 def plots_of(
@@ -192,9 +190,7 @@ def distribution_section(trials: Sequence[Trial]) -> Iterator[Section]:
     caption = (
         "Uncertainties against measured values. Orange lines are the running median and the central 68%."
     )
-    uncertain = [
-        t for t in trials if any("68" in read_intervals(t.result, q.name) for q in drawn_quantities([t]))
-    ]
+    uncertain = [trial for trial in trials if trial.uncertainties.keys() & drawn_quantities([trial])]
     plots = [
         Plot("distributions", "The measured values.", partial(accuracy.distributions, trials)),
         *plots_of(trials, "uncertainties", caption, accuracy.uncertainties_by_parameter, uncertain),

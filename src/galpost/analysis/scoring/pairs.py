@@ -58,17 +58,13 @@ class Agreement:
         index = np.clip((position - low) / (high - low or 1) * _BINS, 0, _BINS - 1).astype(int)
         bins = []
         for rows in (np.flatnonzero(index == place) for place in np.unique(index)):
-            middle = np.median(self.first[rows])
-            numbers = {
-                "count": len(rows),
-                "second": float(np.median(self.second[rows])),
-                "first": float(middle),
-            }
+            middle = float(np.median(self.first[rows]))
+            numbers = {"count": len(rows), "second": float(np.median(self.second[rows])), "first": middle}
             for key, ends in self.first_intervals.items():
                 for side, end in zip(("lo", "hi"), ends, strict=True):
                     reach = difference(self.quantity, end[rows], self.first[rows])
                     if len(reach := reach[np.isfinite(reach)]):
-                        numbers[side + key] = self._moved(float(middle), float(reach.mean()))
+                        numbers[side + key] = self._moved(middle, float(reach.mean()))
             bins.append(numbers)
         return bins
 
@@ -109,6 +105,10 @@ class Pairs:
     second: Selection
     method: Method
 
+    @property
+    def sides(self) -> dict[str, Selection]:
+        return {"first": self.first, "second": self.second}
+
     def agreements(self) -> dict[str, Agreement]:
         """Return each quantity that some pair has in both tables.
 
@@ -148,12 +148,9 @@ def pair_tables(
 def _with_circular_radius(table: Selection, other: Selection) -> Selection:
     if not (RE.name in other and RE_MAJOR.name in table and AXIS_RATIO.name in table):
         return table
-    note = (
-        f"Semi-major radii of {table.name} were converted to circular half-light radii with its axis ratios."
-    )
-    return rescaled(
-        table, RE_MAJOR.name, RE.name, np.interp(table[AXIS_RATIO.name], *_circular_radii()), note
-    )
+    note = f"Semi-major radii of {table.name} were made circular half-light radii with its axis ratios."
+    factors = np.interp(table[AXIS_RATIO.name], *_circular_radii())
+    return rescaled(table, RE_MAJOR.name, RE.name, factors, note)
 
 
 @cache

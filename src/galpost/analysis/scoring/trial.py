@@ -73,6 +73,12 @@ class Trial:
         return [quantity for quantity in chosen if quantity] or [self.result.quantities[0]]
 
     @cached_property
+    def uncertainties(self) -> dict[Quantity, np.ndarray]:
+        """Half of each 68.27% interval, in the units of errors, for the quantities that have one."""
+        given = {q: read_intervals(self.result, q.name).get("68") for q in self.result.quantities}
+        return {q: difference(q, ends[1], ends[0]) / 2 for q, ends in given.items() if ends}
+
+    @cached_property
     def measured(self) -> np.ndarray:
         """Whether each row has any value."""
         return np.any([np.isfinite(self.result[q.name]) for q in self.result.quantities], axis=0)
@@ -126,14 +132,13 @@ class Trial:
         return numbers
 
     def _first_with_values(self, *choices: Quantity) -> Quantity | None:
-        return next(
-            (q for q in choices if q.name in self.result and np.isfinite(self.result[q.name]).any()), None
-        )
+        present = (quantity for quantity in choices if quantity.name in self.result)
+        return next((quantity for quantity in present if np.isfinite(self.result[quantity.name]).any()), None)
 
     def _distribution(self, quantity: Quantity) -> dict[str, float]:
         columns = {f"p{share}": (self.result[quantity.name], share) for share in (5, 50, 95)}
-        if ends := read_intervals(self.result, quantity.name).get("68"):
-            columns["uncertainty"] = (difference(quantity, ends[1], ends[0]) / 2, 50)
+        if quantity in self.uncertainties:
+            columns["uncertainty"] = (self.uncertainties[quantity], 50)
         return {
             key: float(np.percentile(finite, share))
             for key, (values, share) in columns.items()
@@ -157,10 +162,8 @@ class Trial:
         numbers: dict[str, float] = {"count": int(rows.sum())}
         outcome = self.outcomes.get(BT.name)
         if outcome and (members := morphology.members(outcome.true).get(name)) is not None:
-            numbers |= {
-                "purity": percent(members[rows & outcome.known]),
-                "completeness": percent(rows[members]),
-            }
+            numbers["purity"] = percent(members[rows & outcome.known])
+            numbers["completeness"] = percent(rows[members])
         return numbers
 
 

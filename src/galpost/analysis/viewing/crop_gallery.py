@@ -21,7 +21,7 @@ from ..selection import Selection
 from .lookup import read_cutouts
 
 EXAMPLES, EXTREMES = "examples.png", "extremes.png"
-_COLUMNS = 6
+_COLUMNS, _PANEL = 6, (1.8, 1.95)
 
 _Shown = tuple[Cutout, int, float]  # with the side of the network's field, and the retained fraction
 
@@ -71,7 +71,9 @@ def crop_galleries(
 
 @styled
 def _examples(shown: list[_Shown]) -> Figure:
-    figure, grid = _grid(len(shown), ("Input", "Crop"))
+    figure, grid = panels(2, len(shown), *_PANEL)
+    grid[0, 0].set_ylabel("Input")
+    grid[1, 0].set_ylabel("Crop")
     for (above, below), (cutout, field, share) in zip(grid.T, shown, strict=True):
         _draw_input(above, cutout, field, share)
         draw_cutout(below, cutout, max(round(share * field), 2))
@@ -80,18 +82,12 @@ def _examples(shown: list[_Shown]) -> Figure:
 
 @styled
 def _extremes(tightest: list[_Shown], widest: list[_Shown]) -> Figure:
-    figure, grid = _grid(max(len(tightest), len(widest)), ("Lowest $s$", "Highest $s$"))
-    for row, shown in zip(grid, (tightest, widest), strict=True):
+    figure, grid = panels(2, max(len(tightest), len(widest)), *_PANEL)
+    for row, shown, end in zip(grid, (tightest, widest), ("Lowest", "Highest"), strict=True):
+        row[0].set_ylabel(f"{end} $s$")
         for axes, one in zip(row, shown, strict=False):
             _draw_input(axes, *one)
     return figure
-
-
-def _grid(columns: int, labels: tuple[str, str]) -> tuple[Figure, np.ndarray]:
-    figure, grid = panels(2, columns, width=1.8, height=1.95)
-    for axes, text in zip(grid[:, 0], labels, strict=True):
-        axes.set_ylabel(text)
-    return figure, grid
 
 
 def _draw_input(axes: Axes, cutout: Cutout, field: int, share: float) -> None:

@@ -15,8 +15,9 @@ from ...core.errors import RequestError, RowError
 from ...core.options import InputOptions, PathName
 from ...core.posterior import Posterior
 from ...core.quantities import RE
+from ...field.sky import measure_sky
 from ...inputs.targets import Source
-from ..figures.pictures import add_scale_bar, draw_cutout, draw_pixels, side_for, sky_and_noise, stretch
+from ..figures.pictures import add_scale_bar, draw_cutout, draw_pixels, side_for, stretch
 from ..figures.posteriors import corner_figure, describe, draw_corner, quantities_to_draw
 from ..figures.style import COLOURS, check_figure_path, label, plain, save, styled
 from ..selection import Selection, TableLike, select_all
@@ -123,13 +124,8 @@ def _cutout(
     options: InputOptions,
     needed: bool,
 ) -> Cutout | None:
-    window = _WINDOW
-    if _is_fit(row):
-        from ...fitting.detection import WINDOW
-
-        window = WINDOW
     try:
-        cutout = read_cutouts(galaxy, window, images, options)[0]
+        cutout = read_cutouts(galaxy, _WINDOW, images, options)[0]
         if isinstance(cutout, RowError):
             raise cutout
     except (RequestError, RowError) as error:
@@ -191,15 +187,15 @@ def _draw_fit(figure: SubFigure, cutout: Cutout, row: Mapping[str, Any]) -> None
 
     fit = fit_images(cutout, row)
     (image, mask), (model, residual) = figure.subplots(2, 2)
-    sky, noise = sky_and_noise(np.where(fit.mask, np.nan, fit.data))
+    sky, _, noise = measure_sky(fit.data.copy(), fit.mask.copy(), None)
     norm = stretch(np.where(fit.mask, np.nan, fit.data - sky), noise)
     draw_pixels(image, fit.data - sky, fit.origin, norm)
     draw_pixels(mask, np.where(fit.mask, np.nan, fit.data - sky), fit.origin, norm)
     draw_pixels(model, fit.model - sky, fit.origin, norm)
-    left = np.where(fit.mask, np.nan, fit.residual / sky_and_noise(fit.residual[~fit.mask])[1])
+    left = np.where(fit.mask, np.nan, fit.residual / noise)
     reach = float(np.max(np.abs(left), where=np.isfinite(left), initial=5))
     draw_pixels(residual, left, fit.origin, AsinhNorm(3, -reach, reach), signed=True)
     add_scale_bar(image, fit.data.shape[1] * cutout.pixel_scale)
-    titles = ("Image", "Mask (blue is left out)", "Model", f"Residual (up to ±{reach:.0f} times its scatter)")
+    titles = ("Image", "Mask (blue is left out)", "Model", f"Residual (up to ±{reach:.0f} times the noise)")
     for axes, title in zip((image, mask, model, residual), titles, strict=True):
         axes.set_title(title)
