@@ -17,7 +17,6 @@ from ..network.model_file import ModelName
 from ..training.coverage import best_widening, coverage, posteriors_for
 from ..training.examples import Examples, examples_from
 from ..training.models import Model, load_model
-from ..training.recipe import validated
 from .gains import FEWEST_TO_TRUST, Gains, figures
 from .labels import Labels, match_labels
 from .material import readable
@@ -44,16 +43,9 @@ def calibrate(
     Galaxies that the model was fine-tuned on are left out. The reported coverage is cross-validated.
 
     Args:
-        source: The labelled galaxies' images, as for `predict`.
-        output: The model file to write.
-        labels: A table matched on ``object_id``, or GALFIT's output. By default the input's own columns.
-        label_columns: For a target's name, the labels' own name for it.
-        model: The model to calibrate; by default the bundled one.
+        source, output, labels, label_columns, model, device, overwrite, options: As for `finetune`.
         dropout: A new dropout rate to store.
         figure: Where to draw coverage against the dropout rate; by default beside the output.
-        device: ``cpu``, ``cuda``, or ``auto`` for CUDA where there is one.
-        overwrite: Replace existing outputs.
-        options: How to read the input.
 
     >>> survey = galpost.simulate("paper-high", "survey", count=12)
     >>> galpost.calibrate(survey, "mine.safetensors", labels="survey/truth.csv").count
@@ -69,10 +61,8 @@ def calibrate(
     if not fresh:
         raise RequestError("The model was fine-tuned on all of these galaxies. Label others to calibrate on.")
     examples = examples_from(loaded, readable(targets.reader, fresh, loaded.recipe, loaded.network.window))
-    signal_to_noise, posteriors = (
-        examples.condition("signal_to_noise").numpy(),
-        posteriors_for(loaded, examples),
-    )
+    signal_to_noise = examples.condition("signal_to_noise").numpy()
+    posteriors = posteriors_for(loaded, examples)
     before = figures(posteriors.widened(loaded.widening.at(signal_to_noise)), examples)
 
     scan = scan_dropout(loaded, examples.take(slice(_SCANNED_GALAXIES)))
@@ -83,9 +73,7 @@ def calibrate(
         f"Without widening, a dropout rate of {best:g} covers best; see {figure}.",
     ]
     if dropout is not None:
-        values = loaded.recipe.model_dump()
-        values["network"]["dropout"] = loaded.network.dropout = dropout
-        loaded.recipe = validated(values, "The request")
+        loaded.recipe, loaded.network.dropout = loaded.recipe.changed("network", dropout=dropout), dropout
         posteriors = posteriors_for(loaded, examples)
 
     widening = loaded.widening.at(signal_to_noise) * np.ones(len(loaded.axes))

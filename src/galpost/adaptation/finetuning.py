@@ -16,11 +16,11 @@ from ..inputs.targets import Source, Targets, open_targets
 from ..network.model_file import ModelName
 from ..simulation.scenes import Scene
 from ..training.coverage import best_widening, calibrated_posteriors, posteriors_for
-from ..training.examples import Examples, SceneSource, collect, examples_from, stream
+from ..training.examples import CONDITIONS, Examples, SceneSource, collect, examples_from, stream
 from ..training.models import Model, load_model
 from ..training.optimisation import optimise
-from ..training.recipe import Limits, Recipe, RecipeName, recipe_values, validated
-from ..training.stages import TRAINING, SimulatedScenes, limits_for, prior_of, running
+from ..training.recipe import Recipe, RecipeName, recipe_values, validated
+from ..training.stages import TRAINING, SimulatedScenes, limits_of, prior_of, running
 from .gains import FEWEST_TO_TRUST, Gains, figures
 from .labels import Labels, match_labels
 from .material import CHUNK, InjectedScenes, LabelledScenes, readable
@@ -80,10 +80,7 @@ def finetune(
         steps: The most steps, of 64 galaxies each. By default up to 700, and fewer for few labels.
         learning_rate: By default 6e-5, or for a model trained with SGD a tenth of its own.
         seed: Keys the split and the training.
-        device: ``cpu``, ``cuda``, or ``auto`` for CUDA where there is one.
-        workers: Processes that prepare galaxies, as for `train`.
-        overwrite: Replace an existing output.
-        progress: Show progress on the standard error stream.
+        device, workers, overwrite, progress: As for `train`.
         options: How to read the input.
 
     >>> survey = galpost.simulate("paper-high", "survey", count=12)
@@ -103,8 +100,7 @@ def finetune(
     if not same_targets:
         tuned.network.standardise_targets(material.sample.targets)
 
-    training = {**tuned.recipe.training.model_dump(), "steps": material.steps if steps is None else steps}
-    tuned.recipe = validated({**tuned.recipe.model_dump(), "training": training}, "The request")
+    tuned.recipe = tuned.recipe.changed("training", steps=material.steps if steps is None else steps)
     with running(tuned, device, workers, progress) as run:
         curve = optimise(tuned, material.training, material.validation, run, _PATIENCE)
     if min(curve, key=lambda point: point["validation"])["step"] == 0:
@@ -116,8 +112,9 @@ def finetune(
         posteriors = posteriors_for(tuned, material.calibration)
         tuned.widening = best_widening(posteriors, material.calibration, tuned.widening)
     if material.sample.size >= _MANY_LABELS:
-        limits = limits_for(material.sample, Limits())
-        tuned.recipe = tuned.recipe.model_copy(update={"limits": limits})
+        tuned.recipe = tuned.recipe.changed(
+            "limits", **dict.fromkeys(CONDITIONS) | limits_of(material.sample)
+        )
     after = figures(calibrated_posteriors(tuned, material.test), material.test)
     tuned.history.append(
         {"stage": "finetune", "curve": curve, "before": before, "after": after, **material.record}
@@ -182,10 +179,8 @@ def _injected(model: Model, targets: Targets) -> _Material:
     # A twentieth of a small survey is too little sky to calibrate on, and noise there is not learnt anyway.
     if len(validation.rows) < FEWEST_TO_TRUST:
         validation = replace(validation, rows=parts[0] + parts[1])
-    held_out = [collect(stream(model, source, 0, 0), _INJECTED_HELD_OUT) for source in (validation, test)]
-    return _Material(
-        training, held_out[0], held_out[0], held_out[1], held_out[0], _STEPS, notes, {"labels": "injected"}
-    )
+    held, tested = (collect(stream(model, source, 0, 0), _INJECTED_HELD_OUT) for source in (validation, test))
+    return _Material(training, held, held, tested, held, _STEPS, notes, {"labels": "injected"})
 
 
 def _labelled(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Unpack
 
@@ -58,21 +59,14 @@ class InjectJob:
         )
 
     def __call__(self, cutouts: Sequence[Cutout], rows: Sequence[Row]) -> pa.RecordBatch:
-        made = []
+        made: list[list[Row]] = []
         for cutout in cutouts:
             dice = Dice(int(stream(self.seed, cutout.stem, "inject").integers(2**63)))
-            names = [f"{cutout.stem}-{number}" for number in range(self.per_image)]
-            scenes = zip(names, injected(dice, self.recipe, cutout), strict=False)
-            made.append(
-                [
-                    {
-                        "object_id": name,
-                        **write_cutout(replace(one.cutout, stem=name), self.folder, self.bands),
-                        **one.truth,
-                    }
-                    for name, one in scenes
-                ]
-            )
+            made.append([])
+            for number, scene in enumerate(islice(injected(dice, self.recipe, cutout), self.per_image)):
+                name = f"{cutout.stem}-{number}"
+                row = write_cutout(replace(scene.cutout, stem=name), self.folder, self.bands)
+                made[-1].append({"object_id": name, **row, **scene.truth})
         return pa.record_batch([made, [""] * len(made)], self.schema)
 
 
@@ -104,11 +98,8 @@ def inject(
     >>> galpost.inject(survey, "injected", per_image=3)["injected"]
     array([3, 3])
     """
-    loaded, folder, bands = (
-        load_recipe(recipe or "default"),
-        Path(output).absolute(),
-        options.get("bands") or (),
-    )
+    loaded, folder = load_recipe(recipe or "default"), Path(output).absolute()
+    bands = options.get("bands") or ()
     if per_image < 1:
         raise RequestError(f"`per_image` must be at least 1, but is {per_image}.")
     if max(len(bands), 1) != len(loaded.band):

@@ -39,11 +39,8 @@ def fit_prior(
     floor = _BLUR**2 * np.eye(points.shape[1])
     weights, means, covariances = maximised(points, softmax(-distances / 2, axis=0), floor, _ITERATIONS)
     factors = np.linalg.cholesky(covariances)
-    return list(
-        Mixtures((_PSF_WIDTH, *axes), weights[None], means[None], factors[None], np.zeros(1))
-        .pack()[0]
-        .tolist()
-    )
+    mixture = Mixtures((_PSF_WIDTH, *axes), weights[None], means[None], factors[None], np.zeros(1))
+    return mixture.pack()[0].tolist()
 
 
 def priors_for(

@@ -69,22 +69,18 @@ def import_gampen(
     radii = np.exp(labels[:, 1])
     ends = (max(radii.min() - _RADIUS_MARGIN_ARCSEC, 0), radii.max() + _RADIUS_MARGIN_ARCSEC)
     recipe = validated(values, "The imported model")
-    limits = recipe.limits.model_copy(
-        update={"radius_pixels": tuple(float(end) / pixel_scale for end in ends)}
-    )
+    recipe = recipe.changed("limits", radius_pixels=[end / pixel_scale for end in ends])
 
     with torch.device("meta"):
         network = build_network(recipe)
-    tensors["target_shift"], tensors["target_scale"] = torch.tensor(
-        np.array([labels.mean(0), labels.std(0)], np.float32)
-    )
+    tensors |= {"target_shift": Tensor(labels.mean(0)), "target_scale": Tensor(labels.std(0))}
     wanted = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
     for name in sorted(wanted.keys() | tensors.keys()):
         if (found := tuple(tensors[name].shape) if name in tensors else None) != wanted.get(name):
             raise _other_network(checkpoint, f"its {name} has the shape {found}, not {wanted.get(name)}")
     network.load_state_dict({name: tensor.clone() for name, tensor in tensors.items()}, assign=True)
     history = [{"stage": "import-gampen", "checkpoint": Path(checkpoint).name, "scaling_rows": len(labels)}]
-    Model(recipe.model_copy(update={"limits": limits}), network, history=history).save(Path(output))
+    Model(recipe, network, history=history).save(Path(output))
 
 
 def _sizes(tensors: dict[str, Tensor], pixels: int | None, checkpoint: PathName) -> tuple[float, int]:

@@ -6,7 +6,7 @@ import math
 import pickle
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -44,10 +44,10 @@ class Run:
         on_step: Called with the number of steps done and the validation curve so far.
     """
 
-    workers: int = 0
+    workers: int
+    on_step: Callable[[int, Curve], None]
     checkpoint: Path | None = None
     deadline: float = math.inf
-    on_step: Callable[[int, Curve], None] = field(default=lambda step, curve: None)
 
 
 def optimise(
@@ -92,13 +92,8 @@ def optimise(
 
         done, out_of_time = step + 1, time.monotonic() > run.deadline
         if out_of_time or done * settings.checks // settings.steps > step * settings.checks // settings.steps:
-            curve.append(
-                {
-                    "step": done,
-                    "training": float(total) / count,
-                    "validation": validation_loss(model, validation),
-                }
-            )
+            checked = validation_loss(model, validation)
+            curve.append({"step": done, "training": float(total) / count, "validation": checked})
             if not math.isfinite(curve[-1]["training"]):
                 raise Diverged(f"Training diverged by step {done}. Lower the recipe's learning_rate.")
             total, count = torch.zeros_like(total), 0

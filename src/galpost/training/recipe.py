@@ -96,12 +96,15 @@ class Recipe(Simulation):
             raise ValueError("only one target can be a fraction; use logit for the others")
         return self
 
+    def changed(self, table: str, **settings: Any) -> "Recipe":
+        """Return a copy with other settings in one of its tables."""
+        values = self.model_dump()
+        return validated(values | {table: values[table] | settings}, "The request")
+
 
 def load_recipe(name: RecipeName | Recipe) -> Recipe:
     """Read a TOML recipe, by its path or the name of one that is shipped."""
-    if isinstance(name, Recipe):
-        return name
-    return validated(recipe_values(name), f"The recipe {name}")
+    return name if isinstance(name, Recipe) else validated(recipe_values(name), f"The recipe {name}")
 
 
 def validated(values: dict[str, Any], source: str) -> Recipe:

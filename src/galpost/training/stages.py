@@ -23,7 +23,7 @@ from .coverage import best_widening, posteriors_for
 from .examples import CONDITIONS, Examples, collect, stream
 from .models import Model, load_model, resolve_device
 from .optimisation import Curve, Run, optimise
-from .recipe import Limits, Recipe, RecipeName, load_recipe
+from .recipe import Recipe, RecipeName, load_recipe
 
 TRAINING, HELD_OUT = 1, 2  # keys that keep the streams of scenes apart
 
@@ -36,9 +36,8 @@ class SimulatedScenes:
     purpose: int
 
     def __call__(self, chunk: int) -> Iterator[Scene]:
-        settings = self.recipe.training
-        repeats = settings.repeats if self.purpose == TRAINING else 1
-        skies = max(settings.batch_size // 512, 1) if self.purpose == TRAINING else 1
+        settings, is_training = self.recipe.training, self.purpose == TRAINING
+        repeats, skies = (settings.repeats, max(settings.batch_size // 512, 1)) if is_training else (1, 1)
         count = GALAXIES_PER_SKY * repeats * skies
         return draw_scenes(self.recipe, settings.seed, self.purpose, chunk, count=count, repeats=repeats)
 
@@ -114,7 +113,8 @@ def train_on_simulations(model: Model, run: Run) -> Curve:
     if curve[-1]["step"] == recipe.training.steps:
         model.round_weights()
         model.widening = best_widening(posteriors_for(model, calibration), calibration, model.widening)
-        model.recipe = recipe.model_copy(update={"limits": limits_for(held_out, recipe.limits)})
+        stated = recipe.limits.model_dump(exclude_none=True)
+        model.recipe = recipe.changed("limits", **limits_of(held_out) | stated)
         model.prior = prior_of(model, held_out)
         model.history.append({"stage": "train", "curve": curve})
     return curve
@@ -124,8 +124,8 @@ def prior_of(model: Model, examples: Examples) -> list[float] | None:
     return fit_prior(model.axes, examples.condition("psf_fwhm_pixels").numpy(), examples.natural.numpy())
 
 
-def limits_for(examples: Examples, stated: Limits) -> Limits:
-    """Fill in the limits that were not stated with the range of some examples."""
+def limits_of(examples: Examples) -> dict[str, tuple[float, float]]:
+    """Return the range of each condition that is known for some of the examples."""
     found = {}
     for name, values in zip(CONDITIONS, examples.conditions.numpy().T, strict=True):
         if np.isfinite(values).any():
@@ -134,7 +134,7 @@ def limits_for(examples: Examples, stated: Limits) -> Limits:
             found[name] = (
                 (low - 0.05, high + 0.05) if name == "noise_correlation" else (low / 1.05, high * 1.05)
             )
-    return Limits(**found | stated.model_dump(exclude_none=True))
+    return found
 
 
 @contextmanager
@@ -169,9 +169,7 @@ def draw_curve(curve: Curve, path: Path) -> None:
     figure = Figure(figsize=(6, 4), layout="constrained")
     axes = figure.subplots()
     for name in ("training", "validation"):
-        axes.plot(
-            [point["step"] for point in curve], [point.get(name, np.nan) for point in curve], ".-", label=name
-        )
+        axes.plot("step", name, ".-", data={key: [point[key] for point in curve] for key in ("step", name)})
     axes.set(xlabel="Step", ylabel="Negative log probability of the truth")
     axes.legend()
     with atomic_path(path) as temporary:

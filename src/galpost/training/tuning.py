@@ -2,14 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 from ..core.errors import RequestError
 from ..core.options import PathName
 from ..files.atomic import atomic_path, check_destination
 from .models import Model
 from .optimisation import Diverged
-from .recipe import Recipe, RecipeName, load_recipe, validated
+from .recipe import RecipeName, load_recipe
 from .stages import running, train_on_simulations
 
 
@@ -31,10 +30,7 @@ def tune(
         output: The recipe to write, which extends that one.
         trials: How many runs to make.
         steps: The length of each; by default a tenth of the recipe's.
-        device: ``cpu``, ``cuda``, or ``auto`` for CUDA where there is one.
-        workers: Processes that simulate, as for `train`.
-        overwrite: Replace an existing output.
-        progress: Show progress on the standard error stream.
+        device, workers, overwrite, progress: As for `train`.
 
     Returns:
         The best settings, and their ``validation`` loss.
@@ -48,9 +44,7 @@ def tune(
     try:
         import optuna
     except ImportError:
-        raise RequestError(
-            "The search needs Optuna. Install galpost with its extra: galpost[tune]."
-        ) from None
+        raise RequestError("The search needs Optuna. Install galpost[tune].") from None
     base, path = load_recipe(recipe), Path(output)
     parent = str(Path(recipe).absolute()) if Path(recipe).is_file() else str(recipe)
     if parent == str(path.absolute()):
@@ -71,7 +65,7 @@ def tune(
         }
         # Every trial sees as many galaxies, so that a larger batch gains nothing from that alone.
         count = max(length * settings.batch_size // chosen["batch_size"], 1)
-        model = Model.untrained(_with_training(base, {**chosen, "steps": count, "checks": 1}))
+        model = Model.untrained(base.changed("training", **chosen, steps=count, checks=1))
         with running(model, device, workers, progress) as run:
             return train_on_simulations(model, run)[-1]["validation"]
 
@@ -87,7 +81,3 @@ def tune(
         text = "\n".join(lines + [f"{name} = {value!r}" for name, value in study.best_params.items()])
         temporary.write_text(text + "\n", encoding="utf-8")
     return {**study.best_params, "validation": study.best_value}
-
-
-def _with_training(recipe: Recipe, changes: dict[str, Any]) -> Recipe:
-    return validated({**recipe.model_dump(), "training": recipe.training.model_dump() | changes}, "The trial")
