@@ -5,6 +5,7 @@ library, headers take several times longer than all else in reading a cutout.
 """
 
 import math
+import mmap
 import re
 from collections.abc import Mapping
 from functools import lru_cache
@@ -12,6 +13,7 @@ from typing import Any
 
 CARD, BLOCK = 80, 2880
 
+Contents = bytes | mmap.mmap
 Header = Mapping[str, Any]
 
 _CARDS = re.compile(f".{{{CARD}}}".encode(), re.DOTALL)
@@ -25,10 +27,7 @@ def parse_header(cards: bytes) -> Header:
 
 def number(header: Header, keyword: str) -> float | None:
     """Return a card's value if it is a finite number, quoted or not."""
-    value = header.get(keyword)
-    if value is None:
-        return None
-    if isinstance(value, str):
+    if isinstance(value := header.get(keyword), str):
         value = _value(value)
     return float(value) if type(value) not in (str, bool, type(None)) and math.isfinite(value) else None
 

@@ -146,13 +146,8 @@ def bad_bits(mask: Plane, band: str | None) -> int | None:
 
 def _label(header: Header) -> str:
     """Return the most telling of the names that a header gives to its plane."""
-    first = ""
-    for keyword in ("EXTTYPE", "EXTNAME", "IMAGETYP"):
-        label = str(header.get(keyword) or "").upper()
-        if label in _ROLES:
-            return label
-        first = first or label
-    return first
+    labels = [str(header[key]).upper() for key in ("EXTTYPE", "EXTNAME", "IMAGETYP") if header.get(key)]
+    return min(labels, key=lambda label: label not in _ROLES, default="")
 
 
 def _role(header: Header) -> str | None:

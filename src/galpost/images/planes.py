@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import RowError
-from .headers import BLOCK, CARD, Header, axes, count, number, parse_header
+from .headers import BLOCK, CARD, Contents, Header, axes, count, number, parse_header
 from .tiles import CompressedPixels
 
 MAX_SIDE = 500_000
@@ -25,8 +25,6 @@ MAX_HDUS = 2_000
 _TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 _READ_WHOLE_BYTES = 1 << 18  # below this, reading a file is quicker than mapping it
 _RESIDENT_BYTES = 1 << 28  # of all mapped files: enough for the three planes of an HSC patch
-
-Contents = bytes | mmap.mmap
 
 _resident: weakref.WeakKeyDictionary[mmap.mmap, int] = weakref.WeakKeyDictionary()
 

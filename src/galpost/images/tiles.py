@@ -1,7 +1,6 @@
 """Tile-compressed images, which CFITSIO decodes once they are known to be safe for it."""
 
 import math
-import mmap
 import re
 import warnings
 import zlib
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import RowError
-from .headers import Header, axes, count, number
+from .headers import Contents, Header, axes, count, number
 
 _STRIP = (128, 4608)  # rows and columns that are decoded at once
 _MAX_TILE_PIXELS = 1 << 27
@@ -20,19 +19,12 @@ _CELL_TYPES = {"P": (">i4", 2), "Q": (">i8", 2), "D": ">f8", "K": ">i8", "J": ">
 
 
 class CompressedPixels:
-    """One HDU, decoded in strips that neighbouring targets share. Raises `ValueError` for a lying header.
+    """HDU `index`, decoded in strips that neighbouring targets share. Raises `ValueError` for a lying header.
 
-    Args:
-        path: The file.
-        index: The HDU's number.
-        header: Its cards.
-        contents: The file's bytes.
-        start: Where the HDU's table of tiles begins in them.
+    Its table of tiles begins at `start` in the file's `contents`.
     """
 
-    def __init__(
-        self, path: str, index: int, header: Header, contents: bytes | mmap.mmap, start: int
-    ) -> None:
+    def __init__(self, path: str, index: int, header: Header, contents: Contents, start: int) -> None:
         self.shape = axes(header, "ZNAXIS")
         self._path, self._index, self._header, self._contents = path, index, header, contents
         self._file: Any = None

@@ -1,9 +1,9 @@
-"""Where an image's pixels lie on the sky, and how large they are."""
+"""Where pixels lie on the sky, and how large they are. Pixels count from 0; angles are ICRS degrees."""
 
 import math
 import re
 import warnings
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -21,22 +21,7 @@ _MAX_DEGREES = 0.1  # a pixel: anything larger is a placeholder, such as the def
 Matrix = tuple[float, float, float, float]
 
 
-class Wcs(Protocol):
-    """Pixels count from 0, and positions on the sky are ICRS degrees."""
-
-    cards: dict[str, Any]
-
-    def to_pixel(self, ra: float, dec: float) -> tuple[float, float]:
-        """Return x and y, which are NaN where the projection does not reach."""
-
-    def to_sky(self, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Return the right ascension and declination of one pixel or of arrays of them."""
-
-    def matrix(self, x: float, y: float) -> Matrix:
-        """Return the arcseconds east for a step in x and in y, and then those north."""
-
-
-def read_wcs(header: Header, name: str) -> Wcs | None:
+def read_wcs(header: Header, name: str) -> "Wcs | None":
     """Return a header's celestial coordinate system, if it has one."""
     kinds = str(header.get("CTYPE1")), str(header.get("CTYPE2"))
     if not all(kind.startswith(("RA--", "DEC-")) or kind[1:4] in ("LON", "LAT") for kind in kinds):
@@ -102,6 +87,7 @@ class _Tangent:
         self._sin, self._cos = math.sin(math.radians(dec)), math.cos(math.radians(dec))
 
     def to_pixel(self, ra: float, dec: float) -> tuple[float, float]:
+        """Return x and y, which are NaN where the projection does not reach."""
         turn, dec = math.radians(ra - self._ra), math.radians(dec)
         forward, up = math.cos(dec) * math.cos(turn), math.sin(dec)
         depth = forward * self._cos + up * self._sin
@@ -118,6 +104,7 @@ class _Tangent:
         return ra, np.degrees(np.arctan2(up, np.hypot(forward, side)))
 
     def matrix(self, x: float, y: float) -> Matrix:
+        """Return the arcseconds east for a step in x and in y, and then those north."""
         forward, side, up = self._direction(x, y)
         level = math.hypot(forward, side) or 1e-300
         length = math.hypot(level, up)
@@ -175,3 +162,6 @@ class _General:
         east = 3600 * ((ra[1::2] - ra[::2] + 180) % 360 - 180) * math.cos(math.radians(dec.mean()))
         north = 3600 * (dec[1::2] - dec[::2])
         return float(east[0]), float(east[1]), float(north[0]), float(north[1])
+
+
+Wcs = _Tangent | _General

@@ -33,14 +33,10 @@ class Images:
             of cubes ``(n, bands, ny, nx)``. An image may be a masked array, or an Astropy ``CCDData``,
             which brings its own mask, uncertainty, PSF, WCS, unit and header.
         psf: An image of the PSF, including the pixel response.
-        variance: The noise, as variance: a map, or one number.
-        sigma: The noise, as standard deviation.
-        invvar: The noise, as inverse variance.
+        variance, sigma, invvar: The noise, in one of these forms: a map, or one number.
         mask: Not zero for bad pixels.
-        x: The target's column, counted from 0. By default it is at the centre.
-        y: The target's row.
-        ra: The target's right ascension in degrees, for a ``CCDData`` with a WCS.
-        dec: The target's declination.
+        x, y: The target's column and row, counted from 0. By default it is at the centre.
+        ra, dec: The target's position in degrees, for a ``CCDData`` with a WCS.
         object_id: The target's name. By default, its place in the sequence, counted from 0.
         pixel_scale: Arcseconds a pixel.
         zeropoint: Magnitude of a flux of 1.

@@ -74,14 +74,12 @@ def write_planes(path: Path, planes: Mapping[str, np.ndarray], cards: dict[str, 
 def write_small_file(path: Path, contents: bytes) -> None:
     """Write one of a run's many files, whole or not at all, without waiting for the disk."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    if not path.parent.is_dir():
-        path.parent.mkdir(parents=True, exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
         partial.write_bytes(contents)
         partial.replace(path)
-    except BaseException:
+    finally:
         partial.unlink(missing_ok=True)
-        raise
 
 
 def band_suffixes(bands: Sequence[str]) -> list[str]:

@@ -150,8 +150,9 @@ def _measured(cutout: Cutout, band: int) -> dict[str, Fact]:
         verdict = f"{scatter:.3g} times the noise map"
         if not 1 / _NOISE_AGREEMENT < scatter < _NOISE_AGREEMENT:
             verdict += ": they disagree, so check whether the map is variance, sigma or weight"
-    known = math.isfinite(scatter)
-    facts["sky scatter"] = Fact(scatter, verdict) if known else Fact(None, "too few pixels to measure")
+    facts["sky scatter"] = (
+        Fact(scatter, verdict) if math.isfinite(scatter) else Fact(None, "too few pixels to measure")
+    )
     if cutout.psfs is None:
         facts["PSF"] = Fact(None, "none, so rows are flagged no_psf; give `psf_file` or `psf_fwhm_arcsec`")
     else:

@@ -90,7 +90,7 @@ def position(row: Row, frame: Frame) -> tuple[float, float]:
             raise RowError(f"ra, dec = {ra:g}, {dec:g} is not a position in degrees.", "bad_position")
         (x, y), given = frame.wcs.to_pixel(ra, dec), f"ra, dec = {ra:.6f}, {dec:.6f}"
     elif pixel:
-        x, y, given = _number(pixel[0], "x"), _number(pixel[1], "y"), "The target"
+        x, y, given = _number(pixel[0], "x", "x"), _number(pixel[1], "y", "y"), "The target"
     elif sky:
         raise OptionNeededError(
             f"{frame.image.name} has no WCS to find ra and dec with. Give x and y columns, "
@@ -140,13 +140,11 @@ def _cells(row: Row, suffix: str) -> Settings:
     return cells
 
 
-def _number(value: Any, name: str, label: str | None = None) -> float:
-    try:
-        number = float(value)
-    except (TypeError, ValueError):
-        raise RowError(f"{label or name} is {value!r}. Give a plain number, such as 1234.5.") from None
+def _number(value: Any, name: str, label: str) -> float:
+    if math.isnan(number := number_in(value)):
+        raise RowError(f"{label} is {value!r}. Give a plain number, such as 1234.5.")
     if name in POSITIVE_NUMBERS and not 0 < number < math.inf:
-        raise RowError(f"{label or name} is {number:g}. Give a positive number.")
+        raise RowError(f"{label} is {number:g}. Give a positive number.")
     if name == "zeropoint" and not abs(number) < MAX_ZEROPOINT:
-        raise RowError(f"{label or name} is {number:g}. Give the magnitude of a flux of 1, such as 27.")
+        raise RowError(f"{label} is {number:g}. Give the magnitude of a flux of 1, such as 27.")
     return number
