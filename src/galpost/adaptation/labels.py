@@ -51,11 +51,8 @@ def match_labels(
         table = _by_file_name(select_all(read_galfit(paths), "the GALFIT output"), inputs)
     else:
         renames = {"object_id": "object_id", **(columns or {})}
-        standard = {
-            name: own
-            for name, own in renames.items()
-            if name not in {axis.name for axis in axes} or name == own
-        }
+        targeted = {axis.name for axis in axes}
+        standard = {name: own for name, own in renames.items() if name not in targeted or name == own}
         table = open_table(rows if labels is None else labels, "the labels", standard)
         table = table.with_columns(
             {name: table.whole(own) for name, own in renames.items() if name not in standard}
@@ -63,11 +60,7 @@ def match_labels(
         table = table if labels is None else table.aligned(match_ids(inputs, table))
 
     wanted = [axis.name for axis in axes]
-    sources = [
-        *wanted,
-        *([MAG.name] if FLUX.name in wanted else []),
-        *(p for p, name in _PIXELS.items() if name in wanted),
-    ]
+    sources = wanted + [source for source, name in {MAG.name: FLUX.name, **_PIXELS}.items() if name in wanted]
     values = {name: table[name] for name in sources if name in table}
     if not values:
         raise RequestError(
@@ -76,23 +69,16 @@ def match_labels(
         )
     known = np.isfinite(list(values.values())).any(0)
     flagged = np.zeros(len(table), bool)
-    if (
-        "flags" in table and "error" in table
-    ):  # as galpost writes them; other programs' flags mean other things
-        flagged = np.array(
-            [not set(text.split(",")) <= _HARMLESS_FLAGS for text in table.text("flags").to_pylist()]
-        )
+    if "flags" in table and "error" in table:  # as galpost writes them; other programs' flags differ
+        flags = table.text("flags").to_pylist()
+        flagged = np.array([not set(text.split(",")) <= _HARMLESS_FLAGS for text in flags])
     kept = np.flatnonzero(known & ~flagged)
     if not len(kept):
         raise RequestError(
             f"No row of the input has a usable label in {table.name}. Check that their IDs match."
         )
-    return [
-        Labelled(
-            row, {name: float(column[index]) for name, column in values.items() if np.isfinite(column[index])}
-        )
-        for index, row in zip(kept, rows.take(kept).to_pylist(), strict=True)
-    ], int(flagged.sum())
+    usable = [{name: float(own[i]) for name, own in values.items() if np.isfinite(own[i])} for i in kept]
+    return list(map(Labelled, rows.take(kept).to_pylist(), usable)), int(flagged.sum())
 
 
 def _galfit_files(labels: Labels | None) -> list[Path]:

@@ -18,7 +18,7 @@ from ..core.errors import RequestError, RowError
 from ..core.options import FILES, InputOptions, OptionNeededError, PathName
 from ..images.frames import Frame
 from ..images.planes import open_planes
-from ..tables.identifiers import ROW, STEM, base_names, hashes, numbered, repeated, stems
+from ..tables.identifiers import ROW, STEM, hashes, numbered, repeated, stems
 from ..tables.reading import TableStream, column_listing, read_table
 from .arrays import ArrayReader, CutoutReader, Images
 from .folders import IMAGE_EXTENSION, folder_files, paired_columns
@@ -120,7 +120,7 @@ class Targets:
     def _file_names(self, block: pa.RecordBatch) -> pa.Array:
         if self._file_column is None:
             return pa.repeat("row", len(block))
-        return base_names(block[self._file_column].fill_null("row"))
+        return pc.replace_substring_regex(block[self._file_column].fill_null("row"), r"^.*[/\\]", "")
 
     def _identified(self, names: list[str]) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
         """Yield blocks of the named columns, each with its IDs. A blank ID becomes the file's name."""
@@ -151,18 +151,16 @@ def _open(source: Source, options: InputOptions, given: dict[str, Any]) -> Targe
     settings = sorted(given.items())
     if isinstance(source, str | os.PathLike | Cutout):
         source = [source]
-    elif isinstance(source, Iterator) and not hasattr(source, "schema"):
+    elif isinstance(source, Iterator | tuple) and not hasattr(source, "schema"):
         source = list(source)
-    items = list(source) if isinstance(source, list | tuple) else []
-    if isinstance(source, list | tuple) and not items:
+    if isinstance(source, list) and not source:
         raise RequestError("The input is empty. Give a table, a folder or images.")
-    is_image = (isinstance(source, np.ndarray) and source.dtype.names is None) or hasattr(
-        source, "uncertainty"
-    )
+    items = source if isinstance(source, list) else []
+    is_array = isinstance(source, np.ndarray) and source.dtype.names is None
     memory: ArrayReader | CutoutReader
     if items and all(isinstance(item, str | os.PathLike) for item in items):
         table, folders = _from_paths([os.path.expanduser(item) for item in items], given)  # noqa: PTH111
-    elif items or is_image or isinstance(source, Images):
+    elif items or is_array or hasattr(source, "uncertainty") or isinstance(source, Images):
         if items and all(isinstance(item, Cutout) for item in items):
             if given:
                 raise RequestError(f"A Cutout is complete, so {', '.join(given)} cannot be given with it.")
@@ -174,14 +172,10 @@ def _open(source: Source, options: InputOptions, given: dict[str, Any]) -> Targe
         )
     else:
         table, folders = source, [Path.cwd()]
-    stream = TableStream(table, given.get("columns"))
+    stream, is_file = TableStream(table, given.get("columns")), isinstance(table, Path)
     reader = FileReader([str(folder) for folder in folders], options)
-    targets = Targets(
-        stream,
-        reader,
-        _file_column(stream, reader),
-        lambda: [settings, table if isinstance(table, Path) else read_table(table)],
-    )
+    column = _file_column(stream, reader)
+    targets = Targets(stream, reader, column, lambda: [settings, table if is_file else read_table(table)])
     _check_positions(targets, stream, given)
     return targets
 
@@ -223,18 +217,15 @@ def _is_image(name: str) -> bool:
 
 def _file_column(table: TableStream, reader: FileReader) -> str:
     """Return the column that names the reference band's files, and check that every band has one."""
-    names, found = table.schema.names, []
-    for band in reader.bands:
-        choices = [f"file_name_{band.lower()}", "file_name"] if band else ["file_name"]
-        found += [name for name in choices if name in names][:1]
-        if not set(choices) & set(names):
-            has_bands = any(name.startswith("file_name_") for name in names)
-            remedy = "Choose with `bands`" if has_bands else "Name it with `columns={'file_name': 'NAME'}`"
-            raise RequestError(
-                f"{table.name} has no {choices[0]} column for the images: "
-                f"it has {column_listing(names)}. {remedy}."
-            )
-    return found[0]
+    names = table.schema.names
+    wanted = [f"file_name_{band.lower()}" if band else "file_name" for band in reader.bands]
+    if "file_name" not in names and (absent := [name for name in wanted if name not in names]):
+        has_bands = any(name.startswith("file_name_") for name in names)
+        remedy = "Choose with `bands`" if has_bands else "Name it with `columns={'file_name': 'NAME'}`"
+        raise RequestError(
+            f"{table.name} has no {absent[0]} column: it has {column_listing(names)}. {remedy}."
+        )
+    return wanted[0] if wanted[0] in names else "file_name"
 
 
 def _check_positions(targets: Targets, table: TableStream, given: dict[str, Any]) -> None:

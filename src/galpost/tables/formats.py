@@ -19,6 +19,11 @@ BLOCK_ROWS = 65_536
 _START_BYTES = 1 << 18  # enough for the header of any catalogue
 _ASTROPY_FORMATS = {b"SIMPLE": "fits", b"# %ECSV": "ascii.ecsv", b"<?xml": "votable", b"<VOTABLE": "votable"}
 _ASTROPY_FORMATS |= {b"\\": "ascii.ipac"}
+_ASTROPY_SETTINGS: dict[str, dict[str, Any]] = {
+    "fits": {"unit_parse_strict": "silent", "mask_invalid": False, "character_as_bytes": False},
+    "votable": {"use_names_over_ids": True},
+    "ascii.ecsv": {"encoding": "utf-8-sig"},
+}
 Blocks = Callable[[list[int]], Iterator[list[pa.Array]]]
 
 
@@ -37,37 +42,29 @@ def open_file(
         return _in_blocks(parquet.read(path))
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise RequestError(f"{path} is a workbook or an archive. Save the table as CSV.")
-    formats = [name for signature, name in _ASTROPY_FORMATS.items() if start.startswith(signature)]
+    kind = next((name for signature, name in _ASTROPY_FORMATS.items() if start.startswith(signature)), None)
     if path.suffix in (".tbl", ".ipac") and start.startswith(b"|"):
-        formats.append("ascii.ipac")
-    if formats == ["fits"]:
+        kind = "ascii.ipac"
+    if kind is None:
+        table = TextTable(path, is_known, is_text)
+        return table.schema, table.batches
+    if kind == "fits":
         open_planes(str(path))  # refuses the lying headers on which Astropy would hang
-    if formats:
-        from .writers import fits, text
+    from .writers import fits, text
 
-        # A catalogue of ours is read by its writer's inverse, which undoes the escapes in its text.
-        is_own = b"GALPOST =" in start or b"galpost:" in start
-        rows = (fits.read if formats[0] == "fits" else text.read_ecsv)(path) if is_own else None
-        return in_memory(_read_with_astropy(path, formats[0])) if rows is None else _in_blocks(rows)
-    table = TextTable(path, is_known, is_text)
-    return table.schema, table.batches
+    # A catalogue of ours is read by its writer's inverse, which undoes the escapes in its text.
+    is_own = b"GALPOST =" in start or b"galpost:" in start
+    if is_own and (rows := (fits.read if kind == "fits" else text.read_ecsv)(path)) is not None:
+        return _in_blocks(rows)
+    from astropy.table import Table
+
+    with warnings.catch_warnings(action="ignore"):
+        return in_memory(Table.read(path, format=kind, **_ASTROPY_SETTINGS.get(kind, {})))
 
 
 def _in_blocks(rows: Rows) -> tuple[pa.Schema, Blocks]:
     names = rows.schema.names
     return rows.schema, lambda places: (b.columns for b in rows.batches([names[i] for i in places]))
-
-
-def _read_with_astropy(path: Path, format_name: str) -> Any:
-    from astropy.table import Table
-
-    settings: dict[str, dict[str, Any]] = {
-        "fits": {"unit_parse_strict": "silent", "mask_invalid": False, "character_as_bytes": False},
-        "votable": {"use_names_over_ids": True},
-        "ascii.ecsv": {"encoding": "utf-8-sig"},
-    }
-    with warnings.catch_warnings(action="ignore"):
-        return Table.read(path, format=format_name, **settings.get(format_name, {}))
 
 
 def in_memory(source: Any) -> tuple[pa.Schema, Blocks]:
@@ -84,9 +81,7 @@ def in_memory(source: Any) -> tuple[pa.Schema, Blocks]:
         table = pa.table({name: _from_values(values) for name, values in source.items()})
     else:
         table = source if isinstance(source, pa.Table) else pa.table(getattr(source, "table", source))
-    return table.schema, lambda places: (
-        batch.columns for batch in table.select(places).to_batches(BLOCK_ROWS)
-    )
+    return table.schema, lambda places: (b.columns for b in table.select(places).to_batches(BLOCK_ROWS))
 
 
 def _from_values(values: Any) -> pa.Array:

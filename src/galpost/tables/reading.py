@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from ..core.errors import RequestError, RowError
 from ..core.options import FILES, NUMBERS, POSITIONS
-from .formats import Blocks, in_memory, open_file
+from .formats import in_memory, open_file
 from .positions import degrees
-from .rows import is_number
+from .rows import is_number, note
 
 CARRIED_PREFIX = "input_"
 
@@ -48,8 +48,16 @@ class TableStream:
         columns = dict(columns or {})
         is_file = isinstance(source, str | os.PathLike)
         self.name = os.fspath(source) if is_file else "The table"
+        own_names = {_plain(own): name for name, own in columns.items() if own}
+
+        def is_known(name: str) -> bool:
+            return _plain(name) in own_names or bool(_STANDARD.fullmatch(_plain(name)))
+
+        def is_text(name: str) -> bool:
+            return bool(_TEXT.fullmatch(own_names.get(_plain(name), _plain(name))))
+
         try:
-            raw, self._blocks = _open_file(Path(source), columns) if is_file else in_memory(source)
+            raw, self._blocks = open_file(Path(source), is_known, is_text) if is_file else in_memory(source)
         except (RequestError, RowError) as error:
             raise RequestError(str(error)) from error
         except Exception as error:  # each format's library has its own ways to fail on a damaged file
@@ -111,15 +119,6 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
-def _open_file(path: Path, columns: Mapping[str, str]) -> tuple[pa.Schema, Blocks]:
-    own_names = {_plain(own): name for name, own in columns.items() if own}
-    return open_file(
-        path,
-        is_known=lambda name: _plain(name) in own_names or bool(_STANDARD.fullmatch(_plain(name))),
-        is_text=lambda name: bool(_TEXT.fullmatch(own_names.get(_plain(name), _plain(name)))),
-    )
-
-
 def _standard_names(names: list[str], columns: Mapping[str, str], table: str) -> list[str]:
     """Return unique names: those that `columns` maps, standard ones in lower case, the rest unchanged."""
     names = [name.strip() or f"column_{index + 1}" for index, name in enumerate(names)]
@@ -153,9 +152,7 @@ def _standard_names(names: list[str], columns: Mapping[str, str], table: str) ->
 
 def column_listing(names: Sequence[str]) -> str:
     """Return columns' names for a message."""
-    return ", ".join(" ".join(name.split())[:40] for name in names[:20]) + (
-        ", ..." if len(names) > 20 else ""
-    )
+    return ", ".join(" ".join(name.split())[:40] for name in names[:20]) + ", ..." * (len(names) > 20)
 
 
 def _is_string(kind: pa.DataType) -> bool:
@@ -164,7 +161,7 @@ def _is_string(kind: pa.DataType) -> bool:
 
 def _angle_factor(raw: pa.Field, name: str) -> float:
     """Return what turns a numeric column from its stated unit into the one that its name implies."""
-    unit = (raw.metadata or {}).get(b"unit", b"").decode(errors="replace").partition("/")[0].strip()
+    unit = note(raw, "unit").partition("/")[0].strip()
     if is_number(raw.type) and name in _ANGLE_UNITS and unit in _ARCSECONDS:
         return _ARCSECONDS[unit] / _ARCSECONDS[_ANGLE_UNITS[name]]
     return 1

@@ -29,25 +29,14 @@ class Rows:
     def of(cls, table: "pa.Table | Rows") -> "Rows":
         if isinstance(table, Rows):
             return table
-
-        def source(names: list[str], start: int) -> Iterator[pa.RecordBatch]:
-            yield from table.select(names).slice(start).to_batches(BATCH_ROWS)
-
-        return cls(table.schema, len(table), source)
+        return cls.streamed(table.schema, len(table), lambda: table.to_batches(BATCH_ROWS))
 
     @classmethod
     def streamed(
         cls, schema: pa.Schema, count: int, batches: Callable[[], Iterable[pa.RecordBatch]]
     ) -> "Rows":
         """Wrap a function that yields all rows and columns, from the start."""
-
-        def source(names: list[str], start: int) -> Iterator[pa.RecordBatch]:
-            for batch in batches():
-                if start < len(batch):
-                    yield batch.select(names).slice(start)
-                start = max(start - len(batch), 0)
-
-        return cls(schema, count, source)
+        return cls(schema, count, lambda names, start: from_row(start, batches(), names))
 
     def __len__(self) -> int:
         return self.count
@@ -60,12 +49,20 @@ class Rows:
         return self.source(self.schema.names if columns is None else list(columns), 0)
 
     def row(self, index: int, columns: Sequence[str]) -> dict[str, Any]:
-        return dict(next(filter(len, self.source(list(columns), index))).slice(0, 1).to_pylist()[0])
+        return dict(next(self.source(list(columns), index)).slice(0, 1).to_pylist()[0])
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         """Load all rows."""
         chosen = self if columns is None else self.select(columns)
         return pa.Table.from_batches(chosen.batches(), chosen.schema)
+
+
+def from_row(start: int, batches: Iterable[pa.RecordBatch], names: list[str]) -> Iterator[pa.RecordBatch]:
+    """Yield the named columns, less the first `start` rows."""
+    for batch in batches:
+        if start < len(batch):
+            yield batch.select(names).slice(start)
+        start = max(start - len(batch), 0)
 
 
 def gathered(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
@@ -87,7 +84,7 @@ def described(name: str, kind: pa.DataType, unit: str = "", description: str = "
 
 def note(field: pa.Field, key: str) -> str:
     """Return one entry of a field's metadata, such as its ``unit``; empty if there is none."""
-    return str((field.metadata or {}).get(key.encode(), b"").decode())
+    return str((field.metadata or {}).get(key.encode(), b"").decode(errors="replace"))
 
 
 def provenance_of(schema: pa.Schema) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet
 
-from ..rows import BATCH_ROWS, Rows, gathered
+from ..rows import BATCH_ROWS, Rows, from_row, gathered
 
 _GROUP_BYTES = 24 << 20
 
@@ -24,14 +24,11 @@ def read(path: Path) -> Rows:
     file = pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
 
     def source(names: list[str], start: int) -> Iterator[pa.RecordBatch]:
-        for group in range(file.num_row_groups):
-            if start >= (size := file.metadata.row_group(group).num_rows):
-                start -= size
-                continue
-            for batch in file.iter_batches(BATCH_ROWS, [group], names, use_threads=False):
-                batch.validate(full=True)  # a damaged file may hold text that is not UTF-8
-                if start < len(batch):
-                    yield batch.select(names).slice(start)
-                start = max(start - len(batch), 0)
+        groups = list(range(file.num_row_groups))
+        while groups and start >= (size := file.metadata.row_group(groups[0]).num_rows):
+            start, groups = start - size, groups[1:]
+        for batch in from_row(start, file.iter_batches(BATCH_ROWS, groups, names, use_threads=False), names):
+            batch.validate(full=True)  # a damaged file may hold text that is not UTF-8
+            yield batch
 
     return Rows(file.schema_arrow, file.metadata.num_rows, source)
