@@ -145,9 +145,8 @@ class _Field:
         middle = max(middle - (0.45 * self.fwhm) ** 2, 0.3 * middle)
         ratio = min(math.sqrt(max((middle - split) / (middle + split), 0.1)), 0.85)
         radius = math.sqrt(max(seen**2 - (0.58 * self.fwhm) ** 2, (0.35 * seen) ** 2) / ratio)
-        return Component(
-            1.15 * max(float(flux), 1.0), x, y, radius, 1.3, ratio, math.atan2(2 * xy, xx - yy) / 2
-        )
+        angle = math.atan2(2 * xy, xx - yy) / 2
+        return Component(1.15 * max(float(flux), 1.0), x, y, radius, 1.3, ratio, angle)
 
     def _overlapping(self) -> np.ndarray:
         """Return the neighbours whose light beyond a mask would matter to the target, the worst first."""
@@ -172,17 +171,12 @@ class _Field:
         fitted = self._overlapping() if fit_neighbours else np.zeros(0, int)
         neighbours = []
         for source in self.sources[fitted]:
-            moments, seen = (
-                (source["x2"], source["y2"], source["xy"]),
-                1.05 * math.sqrt(source["a"] * source["b"]),
-            )
+            moments = source["x2"], source["y2"], source["xy"]
+            seen = 1.05 * math.sqrt(source["a"] * source["b"])
             neighbours.append(self._guess(source["cflux"], source["x"], source["y"], moments, seen))
         half = self.half_side
         spans = [(self.target, half), *((part, self.fwhm + part.radius) for part in neighbours)]
-        centres, margins = (
-            np.array([(part.x, part.y) for part, _ in spans]),
-            np.array([[m] for _, m in spans]),
-        )
+        centres, margins = np.hsplit(np.array([(part.x, part.y, span) for part, span in spans]), [2])
         low = np.maximum((centres - margins).min(0), centres[0] - _GROWTH * half)
         high = np.minimum((centres + margins).max(0), centres[0] + _GROWTH * half)
         (left, bottom), (right, top) = (max(round(v), 0) for v in low), (round(v) + 1 for v in high)

@@ -17,7 +17,6 @@ from .component_columns import describe
 from .detection import cut_stamp
 from .faults import own_flags, readings_of
 from .model import FLUX, SKY, draw_light
-from .optimiser import Solution
 from .parameters import Limits, Units
 from .priors import SLICE_COUNT
 from .scene import Surroundings
@@ -65,7 +64,12 @@ def _fit_with(cutout: Cutout, method: Method, seeing: AssumedPsf) -> Result:
     units = Units(cutout, scene.stamp)
     limits = units.slot_limits(method.profile, method.limits)
     single, centring = search.fit_jointly(scene, limits, seeing.error)
-    _check_source(scene, single, centring)
+    if not (scene.significance(single) > DETECTION_SIGNAL_TO_NOISE and centring.covariance[FLUX, FLUX] < 1):
+        # Its light cannot be told from noise, or from the light of its neighbours.
+        message, scatter = "No source was found at the target's position.", scene.stamp.sky.scatter
+        if scatter < 1 / NOISE_MAP_TOLERANCE:
+            message += f" The noise map is {1 / scatter:.3g} times the sky's scatter: check its kind."
+        raise RowError(message, "no_source")
 
     # Every method starts from the bulge and disk, which give the others their bt or their errors.
     fit = search.fit_bulge_disk(scene, single, units.slot_limits("bulge-disk", method.limits))
@@ -120,13 +124,3 @@ def _posterior(fit: search.Fit, method: Method, cutout: Cutout) -> tuple[Gaussia
         return summary.laplace_mixture(fit), []
     sample = mcmc.sample(fit, stream(method.seed, cutout.object_id, "mcmc"))
     return summary.mixture_of_points(sample.points, SLICE_COUNT), [sample]
-
-
-def _check_source(scene: Surroundings, values: np.ndarray, solution: Solution) -> None:
-    """Refuse a target whose light cannot be told from noise, or from the light of its neighbours."""
-    if scene.significance(values) > DETECTION_SIGNAL_TO_NOISE and solution.covariance[FLUX, FLUX] < 1:
-        return
-    message, scatter = "No source was found at the target's position.", scene.stamp.sky.scatter
-    if scatter < 1 / NOISE_MAP_TOLERANCE:
-        message += f" The noise map is {1 / scatter:.3g} times the sky's scatter: check its kind."
-    raise RowError(message, "no_source")

@@ -46,9 +46,7 @@ class FitImages(NamedTuple):
 def fit_images(cutout: Cutout, row: Mapping[str, Any]) -> FitImages:
     """Return the images for a measured row of a catalogue that `fit` wrote.
 
-    Args:
-        cutout: The row's galaxy, read with a window of `detection.WINDOW`.
-        row: Its columns by name. They give the target and the sky; neighbours are found and fitted again.
+    The row gives the target and the sky. Neighbours are found and fitted again, within `detection.WINDOW`.
     """
     if row.get("fit_x") is None or math.isnan(row["fit_x"]):
         raise RequestError(f"{cutout.object_id} has no fitted model. Choose a row that galpost fit measured.")

@@ -24,11 +24,6 @@ BT = BULGE + FLUX
 SKY = -1
 
 
-def block_of(part: Component) -> list[float]:
-    """Return the parameters of a neighbour, or of a single Sérsic profile."""
-    return [math.log(part.flux), part.x, part.y, math.log(part.radius), math.log(part.n), *part[RATIO:]]
-
-
 @kernel
 def share_of(values: np.ndarray, start: int) -> float:
     """Return the fraction of its source's flux that the block at `start` carries."""

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,33 +21,28 @@ _IN_WORDS = {_ANY: "finite", _POSITIVE: "finite and above 0"}
 _SHAPE_RANGES = {RADIUS: _POSITIVE, INDEX: INDEX_RANGE, RATIO: (0.01, 1.0), ANGLE: (-360.0, 360.0)}
 
 
-class Parameter(NamedTuple):
-    slot: int
-    allowed: tuple[float, float]
-
-
-def _shape(component: str, start: int) -> dict[str, Parameter]:
-    return {f"{component}_{name}": Parameter(start + i, _SHAPE_RANGES[i]) for i, name in SHAPE_NAMES.items()}
+def _shape(component: str, start: int) -> dict[str, tuple[int, tuple[float, float]]]:
+    return {f"{component}_{name}": (start + i, _SHAPE_RANGES[i]) for i, name in SHAPE_NAMES.items()}
 
 
 _SHARED = {
-    "flux": Parameter(FLUX, _POSITIVE),
-    "offset_x": Parameter(X, _ANY),
-    "offset_y": Parameter(Y, _ANY),
-    "sky": Parameter(SKY, _ANY),
+    "flux": (FLUX, _POSITIVE),
+    "offset_x": (X, _ANY),
+    "offset_y": (Y, _ANY),
+    "sky": (SKY, _ANY),
 }
 PARAMETERS = {
     "bulge-disk": {
         **_SHARED,
-        "bt": Parameter(BT, (0.0, 1.0)),
+        "bt": (BT, (0.0, 1.0)),
         **_shape("disk", DISK),
         **_shape("bulge", BULGE),
-        "bulge_offset_x": Parameter(BULGE + X, _ANY),
-        "bulge_offset_y": Parameter(BULGE + Y, _ANY),
+        "bulge_offset_x": (BULGE + X, _ANY),
+        "bulge_offset_y": (BULGE + Y, _ANY),
     },
     "sersic": {**_SHARED, **_shape("sersic", DISK)},
 }
-"""What can be fixed or bounded, for each profile."""
+"""What can be fixed or bounded, for each profile: its slot, and the range allowed."""
 
 
 def checked_limits(profile: str, fix: Mapping[str, float], bounds: Limits) -> dict[str, tuple[float, float]]:
@@ -65,7 +59,7 @@ def checked_limits(profile: str, fix: Mapping[str, float], bounds: Limits) -> di
         except (TypeError, ValueError):
             given, wanted = (fix[name], "a number") if name in fix else (ends, "a pair (low, high)")
             raise RequestError(f"{name} needs {wanted}, but got {given!r}.") from None
-        least, most = known[name].allowed
+        least, most = known[name][1]
         if not (math.isfinite(low) and math.isfinite(high) and least <= low <= high <= most):
             span = _IN_WORDS.get((least, most), f"from {least} to {most}")
             got = f"{low:g}" if name in fix else f"{low:g} to {high:g}"
@@ -116,7 +110,7 @@ class Units:
         """Return those of the limits that concern a profile, by slot."""
         converted = {}
         for name in limits.keys() & PARAMETERS[profile].keys():
-            slot, (low, high) = PARAMETERS[profile][name].slot, limits[name]
+            slot, (low, high) = PARAMETERS[profile][name][0], limits[name]
             if name.endswith(SHAPE_NAMES[ANGLE]):
                 middle, half = self.to_slot(slot, (low + high) / 2), math.radians(high - low) / 2
                 converted[slot] = (middle - half, middle + half)

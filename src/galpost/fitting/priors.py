@@ -9,7 +9,7 @@ import numpy as np
 from ..render.profiles import Component
 from ..render.sersic import INDEX_RANGE
 from .detection import Stamp
-from .model import ANGLE, BLOCK, BT, BULGE, FLUX, INDEX, NEIGHBOURS, RADIUS, RATIO, SKY, X, Y, block_of
+from .model import ANGLE, BLOCK, BT, BULGE, FLUX, INDEX, NEIGHBOURS, RADIUS, RATIO, SKY, X, Y
 from .optimiser import Priors
 
 SlotLimits = Mapping[int, tuple[float, float]]
@@ -113,7 +113,9 @@ def log_range(ends: tuple[float, float]) -> tuple[float, float]:
 def starting_values(target: Component, neighbours: list[Component]) -> np.ndarray:
     """Return the parameters of single Sérsic profiles on no sky."""
     no_bulge = [-1.0, 0.0, 0.0, 0.0, math.log(4), 1.0, 0.0]
-    return np.array([*block_of(target), *no_bulge, *(v for part in neighbours for v in block_of(part)), 0.0])
+    blocks = np.array([target, *neighbours], float)
+    blocks[:, [FLUX, RADIUS, INDEX]] = np.log(blocks[:, [FLUX, RADIUS, INDEX]])
+    return np.array([*blocks[0], *no_bulge, *blocks[1:].ravel(), 0.0])
 
 
 def sky_width(stamp: Stamp, ripple: float) -> float:

@@ -48,14 +48,6 @@ class Roughness(NamedTuple):
         return self.mismatch > 1.01 * _USUAL_MISMATCH
 
 
-class Review(NamedTuple):
-    """The roughness that a fit's residuals show, its target's flat image, and a change that centres it."""
-
-    roughness: Roughness
-    light: np.ndarray
-    shift: np.ndarray
-
-
 class Surroundings:
     """Builds likelihoods for a stamp, each informed by the fit before it."""
 
@@ -149,8 +141,8 @@ class Surroundings:
         """Return the neighbours' share of the light under a target's flat image."""
         return float(light @ self.neighbour_light / (light @ (light + self.neighbour_light)))
 
-    def review(self, values: np.ndarray) -> Review:
-        """Return what the residuals of a fit say about the next."""
+    def review(self, values: np.ndarray) -> tuple[Roughness, np.ndarray, np.ndarray]:
+        """Return the roughness that a fit's residuals show, its flat image, and a change that centres it."""
         light, likelihood = draw_light(self.canvas, values), self.likelihood
         residual = likelihood.data - light - np.float32(values[SKY])
         amounts = self._whitener.T @ (likelihood.templates @ (residual * likelihood.weights))
@@ -159,7 +151,7 @@ class Surroundings:
         end = count + len(self._linear)
         ripples, linear, arms = (amounts[part] @ self._terms[part] for part in np.s_[:count, count:end, end:])
         mismatch = self._mismatch(light, residual - linear - ripples)
-        return Review(Roughness(self._ripple(residual - linear - arms), mismatch), light, shift)
+        return Roughness(self._ripple(residual - linear - arms), mismatch), light, shift
 
     def _ripple(self, residual: np.ndarray) -> float:
         precision = self.likelihood.weights**2

@@ -23,13 +23,7 @@ _SHARP = 0.05  # in bt: well below a slice's width
 
 @dataclass(frozen=True)
 class Fit:
-    """The solutions of one model, which together stand for its posterior.
-
-    Attributes:
-        solutions: The most probable first.
-        weights: Their probabilities.
-        iterations: Spent on all of them.
-    """
+    """The solutions of one model, the most probable first. With their weights, they are its posterior."""
 
     likelihood: Likelihood
     prior: Priors
