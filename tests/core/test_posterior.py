@@ -48,8 +48,11 @@ def test_summaries_agree_with_draws(seed):
     found = mixtures.summaries()
     for row in range(len(mixtures)):
         for name, draws in mixtures.draw(row, 60_000, np.random.default_rng(0)).items():
-            assert found[f"{name}_mean"][row] == pytest.approx(draws.mean(), abs=0.02 * draws.std() + 1e-6)
-            assert found[f"{name}_std"][row] == pytest.approx(draws.std(), rel=0.03, abs=1e-3)
+            first, low, median, high, last = np.quantile(draws, [0.00135, 0.1587, 0.5, 0.8413, 0.99865])
+            near = ((first <= draws) & (draws <= last)) | (abs(draws - median) < 5 * (high - low) / 2)
+            kept = draws if name == "bt" else draws[near]
+            assert found[f"{name}_mean"][row] == pytest.approx(kept.mean(), abs=0.02 * kept.std() + 1e-6)
+            assert found[f"{name}_std"][row] == pytest.approx(kept.std(), rel=0.03, abs=1e-3)
             for key, level in LEVELS.items():
                 inside = np.mean(
                     (found[f"{name}_lo{key}"][row] <= draws) & (draws <= found[f"{name}_hi{key}"][row])

@@ -51,12 +51,7 @@ def test_a_galsim_galaxy_is_recovered_within_tight_errors():
     assert (result["x_centre"][0], result["y_centre"][0]) == pytest.approx((47.8, 47.3), abs=0.1)
 
 
-LONG_TAIL = pytest.mark.xfail(strict=True, reason="a faint tail of the posterior inflates it to 0.034")
-
-
-@pytest.mark.parametrize(
-    ("name", "largest"), [("bt", 0.12), pytest.param("re_arcsec", 0.03, marks=LONG_TAIL), ("flux", 200)]
-)
+@pytest.mark.parametrize(("name", "largest"), [("bt", 0.12), ("re_arcsec", 0.03), ("flux", 200)])
 def test_a_bright_galaxys_standard_deviations_are_small(name, largest):
     assert galpost.predict([galaxy(flux=8000)])[f"{name}_std"][0] < largest
 

@@ -93,3 +93,15 @@ def test_derivatives_match_finite_differences(seed):
         above, below = (image(spectrum_of([part._replace(**{name: end})], grid)) for end in ends)
         expected = (above - below) / (2 * step)
         assert np.abs(image(spectrum) - expected).max() < 0.01 * np.abs(expected).max(), name
+
+
+@pytest.mark.parametrize("radius", [0.0, 0.6, 3.0])
+def test_an_undersampled_psf_is_used_at_its_own_sampling(radius):
+    seeing = galsim.Convolve(galsim.Gaussian(fwhm=0.9), galsim.Pixel(1))
+    fine = seeing.drawImage(nx=65, ny=65, scale=0.25, method="no_pixel").array
+    source = galsim.Exponential(half_light_radius=radius) if radius else galsim.DeltaFunction()
+    exact = galsim.Convolve(source, seeing).drawImage(
+        nx=31, ny=31, scale=1, method="no_pixel", offset=(0.3, -0.45)
+    )
+    image = render([Component(1.0, 15.3, 14.55, radius)], Psf(fine, 4), (31, 31))
+    assert abs(image - exact.array).max() < 0.005 * exact.array.max()

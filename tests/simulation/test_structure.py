@@ -40,7 +40,7 @@ def test_matches_quadrature(seed):
     bulge = Component(70 * bt, 0.0, 0.0, *rng.uniform([0.3, 3.5, 0.25], [30, 6, 1]), angle + twist)
     ratio = (1 - bt) * disk.axis_ratio + bt * bulge.axis_ratio
     radii = half_light((disk, bulge), 1, 0), half_light((disk, bulge), ratio, angle + bt * twist)
-    assert structure_of(disk, bulge) == pytest.approx([bt, *radii, ratio, 70], rel=1e-3)
+    assert structure_of(disk, bulge)[:5] == pytest.approx([bt, *radii, ratio, 70], rel=1e-3)
 
 
 def test_half_a_turn_changes_nothing():
@@ -51,6 +51,25 @@ def test_half_a_turn_changes_nothing():
 
 def test_distant_knots_move_the_radius_out_to_the_right_share_of_the_disk():
     disk, bulge = Component(3.0, 0.0, 0.0, 5.0), Component(0.0, 0.0, 0.0, 1.0, 4.0)
-    _, radius, _, _, flux = structure_of(disk, bulge, np.array([[100.0, 0.0, 1.0]]))
+    _, radius, _, _, flux, *_ = structure_of(disk, bulge, np.array([[100.0, 0.0, 1.0]]))
     assert flux == pytest.approx(4)
     assert radius == pytest.approx(5 * special.gammaincinv(2, 2 / 3) / special.gammaincinv(2, 0.5), rel=1e-3)
+
+
+@pytest.mark.parametrize("n", [0.3, 0.5, 1.0, 2.37, 4.0, 8.0])
+def test_a_sersic_profile_has_its_own_index(n):
+    whole = structure_of(Component(1.0, 0.0, 0.0, 7.0, n, 0.4, 1.0), Component(0.0, 0.0, 0.0, 1.0))
+    assert (whole.sersic_n, whole.angle) == pytest.approx((n, 1.0), rel=2e-3)
+
+
+def test_the_index_of_a_bulge_and_disk_matches_their_concentration():
+    parts = Component(0.6, 0.0, 0.0, 9.0, 1.0, 0.4, 0.3), Component(0.4, 0.0, 0.0, 1.5, 4.0, 0.8, 0.1)
+    whole = structure_of(*parts)
+
+    def holding(share):
+        inside = lambda size: sum(light_inside(p, size, whole.axis_ratio, whole.angle) for p in parts)  # noqa: E731
+        return optimize.brentq(lambda size: inside(size) - share, 0.01, 500)
+
+    n = whole.sersic_n
+    expected = (special.gammaincinv(2 * n, 0.8) / special.gammaincinv(2 * n, 0.2)) ** n
+    assert holding(0.8) / holding(0.2) == pytest.approx(expected, rel=3e-3)

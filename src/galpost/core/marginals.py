@@ -8,11 +8,17 @@ import math
 import numpy as np
 
 from .jit import kernel
-from .quantities import Quantity
+from .quantities import ABSENT, NONE_BELOW, Quantity
 
 FRACTION_BINS = 100
 _NODES = 161
 _NEGLIGIBLE_WEIGHT = 1e-5
+STD = 3
+"""The standard deviation's column in a summary."""
+# A tail that is this faint and this many half-intervals away is left out of the mean and standard deviation.
+_FAINT_TAIL, _FAR_TAIL = 0.00135, 5.0
+# An angle's Gaussian is flat once it is this wide, and these copies of it then cover the half-turn.
+_FLAT_ANGLE, _COPIES = 90.0, 180.0 * np.arange(-2, 3)
 
 
 def summarise(
@@ -23,13 +29,102 @@ def summarise(
     Returns:
         For each row: median, mode, mean, standard deviation, then the ends of an interval for each level.
     """
-    nodes = _place_nodes(weights, means, widths)
-    cumulative = cumulative_probability(weights, means, widths, nodes)
-    summary = _summarise_grids(quantity.from_latent(nodes), cumulative, levels)
-    if quantity.transform == "fraction":
-        inner_edges = np.tile((np.arange(FRACTION_BINS) + 0.5) / FRACTION_BINS, (len(nodes), 1))
+    if quantity.transform == "angle":
+        middles = median_angles(weights, means, widths)[:, None]
+        means, widths = unwrapped(means, middles), np.minimum(widths, _FLAT_ANGLE)
+        nodes = np.clip(_place_nodes(weights, means, widths), middles - 90, middles + 90)
+        cumulative = _below_angles(weights, means, widths, middles, nodes)
+    else:
+        present = (means > NONE_BELOW) | (quantity.transform != "share")
+        nodes = _place_nodes(weights * present, means, widths)
+        if quantity.transform == "share":
+            nodes = np.fmax(nodes, NONE_BELOW)
+            nodes[:, :2] = 2 * ABSENT, NONE_BELOW
+        cumulative = cumulative_probability(weights, means, widths, nodes)
+    summary = _summarise_grids(quantity.from_latent(nodes), cumulative, levels, not quantity.point_masses)
+    if quantity.point_masses:
+        inner_edges = np.tile(
+            quantity.to_latent((np.arange(FRACTION_BINS) + 0.5) / FRACTION_BINS), (len(nodes), 1)
+        )
         _rebin_fraction(cumulative_probability(weights, means, widths, inner_edges), levels, summary)
     return summary
+
+
+def probability_below(
+    quantity: Quantity, weights: np.ndarray, means: np.ndarray, widths: np.ndarray, nodes: np.ndarray
+) -> np.ndarray:
+    """Return `cumulative_probability`, with an angle taken within 90 degrees of its median."""
+    if quantity.transform != "angle":
+        return cumulative_probability(weights, means, widths, nodes)
+    middles = median_angles(weights, means, widths)[:, None]
+    return _below_angles(weights, unwrapped(means, middles), widths, middles, unwrapped(nodes, middles))
+
+
+def unwrapped(angles: np.ndarray, middles: np.ndarray | float) -> np.ndarray:
+    """Return the same directions, within 90 degrees of `middles`."""
+    return np.asarray(middles + (angles - middles + 90) % 180 - 90)
+
+
+def copies(
+    weights: np.ndarray, means: np.ndarray, widths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the mixtures of angles with each Gaussian repeated every half-turn."""
+    widths = np.minimum(widths, _FLAT_ANGLE)
+    means = (means[..., None] + _COPIES).reshape(len(means), -1)
+    return weights.repeat(len(_COPIES), 1), means, widths.repeat(len(_COPIES), 1)
+
+
+def _below_angles(
+    weights: np.ndarray, means: np.ndarray, widths: np.ndarray, middles: np.ndarray, nodes: np.ndarray
+) -> np.ndarray:
+    below = cumulative_probability(*copies(weights, means, widths), np.hstack([middles - 90, nodes]))
+    return below[:, 1:] - below[:, :1]
+
+
+@kernel
+def median_angles(weights: np.ndarray, means: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """Return the angle in [-90, 90) that has half of the probability in the 90 degrees on either side."""
+    medians = np.empty(len(weights))
+    for row in range(len(weights)):
+        east = north = 0.0
+        for part in range(weights.shape[1]):
+            pull = weights[row, part] * math.exp(-2 * math.radians(min(widths[row, part], _FLAT_ANGLE)) ** 2)
+            turn = 2 * math.radians(means[row, part])
+            east, north = east + pull * math.sin(turn), north + pull * math.cos(turn)
+        # Bisect about the circular mean.
+        middle, step = math.degrees(math.atan2(east, north)) / 2, 22.5
+        for _ in range(20):
+            before = 0.0
+            for part in range(weights.shape[1]):
+                rate = math.sqrt(0.5) / min(widths[row, part], _FLAT_ANGLE)
+                for copy in _COPIES:
+                    end = ((middle - means[row, part] + 45) % 180 - 45 + copy) * rate
+                    if -4.5 < end < 4.5 + 90 * rate:
+                        before += weights[row, part] * (math.erf(end) - math.erf(end - 90 * rate)) / 2
+            middle, step = middle + (step if before < 0.5 else -step), step / 2
+        medians[row] = (middle + 90) % 180 - 90
+    return medians
+
+
+@kernel
+def restrict(
+    weights: np.ndarray, means: np.ndarray, widths: np.ndarray, margins: np.ndarray, slopes: np.ndarray
+) -> None:
+    """Condition mixtures, in place, on another variable being positive. Each part keeps two exact moments.
+
+    `margins` is that variable's mean, and `slopes` its covariance with this one, both over its width.
+    """
+    for row in range(len(weights)):
+        for part in range(weights.shape[1]):
+            margin, slope = max(margins[row, part], -30.0), slopes[row, part]
+            kept = math.erfc(-margin * math.sqrt(0.5)) / 2
+            pull = math.exp(-margin * margin / 2) / math.sqrt(2 * math.pi) / kept
+            weights[row, part] *= kept
+            means[row, part] += slope * pull
+            widths[row, part] = math.sqrt(widths[row, part] ** 2 - 0.9999 * slope**2 * pull * (pull + margin))
+        total = weights[row].sum()
+        for part in range(weights.shape[1]):
+            weights[row, part] = weights[row, part] / total if total > 1e-30 else np.nan
 
 
 @kernel
@@ -62,6 +157,8 @@ def _place_nodes(weights: np.ndarray, means: np.ndarray, widths: np.ndarray) -> 
             if weights[row, part] > _NEGLIGIBLE_WEIGHT:
                 low = min(low, means[row, part] - 5 * widths[row, part])
                 high = max(high, means[row, part] + 5 * widths[row, part])
+        if low > high:  # all but a negligible weight lies elsewhere
+            low, high = means[row, tallest] - widths[row, tallest], means[row, tallest] + widths[row, tallest]
         centre, scale = means[row, tallest], 2 * widths[row, tallest]
         first, last = math.asinh((low - centre) / scale), math.asinh((high - centre) / scale)
         growth, ratio = math.exp(first), math.exp((last - first) / (_NODES - 1))
@@ -100,7 +197,9 @@ def _position_of_minimum(values: np.ndarray, count: int) -> float:
 
 
 @kernel
-def _summarise_grids(grids: np.ndarray, cumulatives: np.ndarray, levels: np.ndarray) -> np.ndarray:
+def _summarise_grids(
+    grids: np.ndarray, cumulatives: np.ndarray, levels: np.ndarray, trim: bool
+) -> np.ndarray:
     summary = np.full((len(grids), 4 + 2 * len(levels)), np.nan)
     work = np.empty(_NODES)
     for row in range(len(grids)):
@@ -109,18 +208,23 @@ def _summarise_grids(grids: np.ndarray, cumulatives: np.ndarray, levels: np.ndar
         if not (total > 0.5 and np.isfinite(values[-1] - values[0])):
             continue
         median = _at(values, _position_of(cumulative, 0.5, 0))
-        shift = square = 0.0
+        low, high = (
+            _at(values, _position_of(cumulative, 0.1587, 0)),
+            _at(values, _position_of(cumulative, 0.8413, 0)),
+        )
+        kept = shift = square = 0.0
         for cell in range(_NODES - 1):
             share = (cumulative[cell + 1] - cumulative[cell]) / total
             offset = (values[cell] + values[cell + 1]) / 2 - median
-            shift += share * offset
-            square += share * offset**2
+            faint = cumulative[cell + 1] < _FAINT_TAIL or cumulative[cell] > 1 - _FAINT_TAIL
+            if not (trim and faint and abs(offset) > _FAR_TAIL * (high - low) / 2):
+                kept, shift, square = kept + share, shift + share * offset, square + share * offset**2
             # A transform can squeeze a far tail into a spike that holds no probability to speak of.
             work[cell] = -share / max(values[cell + 1] - values[cell], 1e-300) if share > 1e-4 else 0.0
         summary[row, 0] = median
         summary[row, 1] = _at(values, _position_of_minimum(work, _NODES - 1) + 0.5)
-        summary[row, 2] = median + shift
-        summary[row, 3] = math.sqrt(max(square - shift**2, 0.0))
+        summary[row, 2] = median + shift / kept
+        summary[row, STD] = math.sqrt(max(square / kept - (shift / kept) ** 2, 0.0))
         for index in range(len(levels)):
             count, end = 0, 0.0
             while count < _NODES and cumulative[count] + levels[index] <= cumulative[-1]:

@@ -6,15 +6,17 @@ import numpy as np
 
 from . import marginals
 from .errors import RequestError
-from .quantities import FLUX, LEVELS, MAG, MAGNITUDES_PER_LOG_FLUX, RE, RE_MAJOR, Quantity, reported
+from .quantities import LEVELS, NEVER_BELOW, NUCLEUS_SHARE, Quantity, condition_of, magnitudes, reported
 
 _STATISTICS = ("", "_mode", "_mean", "_std", *(f"_{end}{key}" for key in LEVELS for end in ("lo", "hi")))
 
 
 def summary_names(quantity: Quantity) -> list[str]:
     """Return the catalogue's columns for one quantity, in order."""
-    suffixes = (*_STATISTICS, "_p0", "_p1") if quantity.transform == "fraction" else _STATISTICS
-    return [quantity.name + suffix for suffix in suffixes]
+    names = [quantity.name + suffix for suffix in _STATISTICS]
+    if quantity == NUCLEUS_SHARE:
+        return [*names, "p_nucleus"]
+    return names + [f"{quantity.name}_p{end}" for end in quantity.point_masses]
 
 
 def packed_size(components: int, dimensions: int) -> int:
@@ -57,50 +59,86 @@ class Mixtures:
             raise RequestError(f"There is no quantity {name!r}. Choose from {', '.join(known)}.")
         return known[name]
 
+    def axis(self, name: str) -> int:
+        """Return where a quantity lies along the last array axis."""
+        return self.axes.index(self.quantity(name))
+
     def marginal(self, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the weights, means and widths of the mixtures on one quantity's latent axis."""
-        names = [axis.name for axis in self.axes]
-        if self.quantity(name) is MAG and name not in names:
-            weights, means, widths = self.marginal(FLUX.name)
-            means = self.zeropoints[:, None] + MAGNITUDES_PER_LOG_FLUX * means
-            return weights, means, -MAGNITUDES_PER_LOG_FLUX * widths
-        axis = names.index(name)
-        widths = np.linalg.norm(self.factors[:, :, axis].astype(float), axis=-1)
-        return self.weights.astype(float), self.means[:, :, axis].astype(float), widths
+        """Return the weights, means and widths of the mixtures on one quantity's latent axis.
+
+        A component's quantity is given that the component exists, and its weights are NaN where it cannot.
+        """
+        if (multiples := magnitudes(self.axes).get(self.quantity(name))) is None:
+            means, loadings = self.means[:, :, self.axis(name)], self.factors[:, :, self.axis(name)]
+        else:
+            used = multiples.nonzero()[0]
+            means = self.zeropoints[:, None] + self.means[:, :, used] @ multiples[used]
+            loadings = multiples[used] @ self.factors[:, :, used]
+        weights, means, loadings = (part.astype(float) for part in (self.weights, means, loadings))
+        widths = np.sqrt(np.einsum("rca,rca->rc", loadings, loadings))
+        if condition := condition_of(name, self.axes):
+            _, places, spreads = self.marginal(condition.axis)
+            shared = np.einsum("rca,rca->rc", loadings, self.factors[:, :, self.axis(condition.axis)])
+            margins, slopes = (
+                condition.sign * part / spreads for part in (places - condition.threshold, shared)
+            )
+            marginals.restrict(weights, means, widths, margins, slopes)
+        return weights, means, widths
 
     def probability_below(self, name: str, values: np.ndarray | float) -> np.ndarray:
         """Return P(quantity <= value) for one value, or one for each galaxy.
 
-        For a fraction, 1 gives the probability of being below 1, without the point mass there.
+        For a fraction, 1 gives the probability of being below 1, without the point mass there. An angle is
+        taken within 90 degrees of its median.
         """
+        quantity, mixtures = self.quantity(name), self.marginal(name)
         with np.errstate(divide="ignore"):
-            latent = self.quantity(name).to_latent(np.broadcast_to(values, len(self)).astype(float))
-        return marginals.cumulative_probability(*self.marginal(name), latent.reshape(-1, 1))[:, 0]
+            latent = quantity.to_latent(np.broadcast_to(values, len(self)).astype(float))
+        return marginals.probability_below(quantity, *mixtures, latent.reshape(-1, 1))[:, 0]
+
+    def summary(self, name: str, levels: np.ndarray, floor: np.ndarray | None = None) -> np.ndarray:
+        """Return `marginals.summarise` for a quantity. `floor` is that of its `NEVER_BELOW`, if known."""
+        values = marginals.summarise(self.quantity(name), *self.marginal(name), levels)
+        if any(axis.name == NEVER_BELOW.get(name) for axis in self.axes):
+            floor = self.summary(NEVER_BELOW[name], levels) if floor is None else floor
+            np.maximum(values, floor, out=values, where=np.arange(values.shape[1]) != marginals.STD)
+        return values
 
     def summaries(self) -> dict[str, np.ndarray]:
         """Return every summary column of the catalogue."""
         columns: dict[str, np.ndarray] = {}
+        found: dict[str | None, np.ndarray] = {}
         levels = np.array(list(LEVELS.values()))
         for quantity in self.quantities:
-            values = list(marginals.summarise(quantity, *self.marginal(quantity.name), levels).T)
-            if quantity.transform == "fraction":
-                below_0, below_1 = (self.probability_below(quantity.name, end) for end in (0, 1))
-                values += [np.clip(below_0, 0, 1), np.clip(1 - below_1, 0, 1)]
-            columns.update(zip(summary_names(quantity), values, strict=True))
+            name = quantity.name
+            found[name] = self.summary(name, levels, found.get(NEVER_BELOW.get(name)))
+            masses = [np.clip(self.probability_below(name, end), 0, 1) for end in quantity.point_masses]
+            if masses and (len(masses) > 1 or quantity == NUCLEUS_SHARE):
+                masses[-1] = 1 - masses[-1]
+            columns.update(zip(summary_names(quantity), [*found[name].T, *masses], strict=True))
         return columns
 
     def draw(self, row: int, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """Return `count` joint draws for one galaxy, by quantity."""
+        """Return `count` joint draws for one galaxy, by quantity. An absent component's are NaN."""
         cumulative = np.cumsum(self.weights[row], dtype=float)
         parts = np.searchsorted(cumulative[:-1], rng.random(count) * cumulative[-1])
         deviates = rng.standard_normal((count, len(self.axes)))
         latent = self.means[row, parts] + np.einsum("nij,nj->ni", self.factors[row, parts], deviates)
         draws = {axis.name: axis.from_latent(latent[:, index]) for index, axis in enumerate(self.axes)}
-        if RE.name in draws and RE_MAJOR.name in draws:
-            # The ellipse lies inside the circle of its semi-major axis, so it can never be the smaller.
-            draws[RE_MAJOR.name] = np.maximum(draws[RE_MAJOR.name], draws[RE.name])
-        if FLUX.name in draws:
-            draws[MAG.name] = self.zeropoints[row] + MAGNITUDES_PER_LOG_FLUX * np.log(draws[FLUX.name])
+        for quantity, multiples in magnitudes(self.axes).items():
+            used = multiples.nonzero()[0]
+            draws[quantity.name] = self.zeropoints[row] + latent[:, used] @ multiples[used]
+        for quantity in self.quantities:
+            name = quantity.name
+            if NEVER_BELOW.get(name) in draws:
+                draws[name] = np.maximum(draws[name], draws[NEVER_BELOW[name]])
+            if quantity.transform == "angle":
+                draws[name] = marginals.unwrapped(
+                    draws[name], marginals.median_angles(*self[row : row + 1].marginal(name))
+                )
+            if condition := condition_of(name, self.axes):
+                margins = condition.sign * (latent[:, self.axis(condition.axis)] - condition.threshold)
+                draws[name] = np.where(margins > 0, draws[name], np.nan)
         return draws
 
     def widened(self, factor: np.ndarray) -> "Mixtures":

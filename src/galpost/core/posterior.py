@@ -44,10 +44,14 @@ class Posterior:
     def density(self, name: str, values: ArrayLike) -> np.ndarray:
         """Return the marginal probability density at `values`.
 
-        That of ``bt`` leaves out the point masses at 0 and 1, which are ``bt_p0`` and ``bt_p1``.
+        It leaves out point masses, such as ``bt_p0`` and ``bt_p1``. An angle's repeats every 180 degrees.
         """
         quantity, points = self.mixture.quantity(name), np.asarray(values, float)
-        weights, means, widths = (array[0] for array in self.mixture.marginal(name))
+        mixture = self.mixture.marginal(name)
+        if quantity.transform == "angle":
+            points = marginals.unwrapped(points, 0)
+            mixture = marginals.copies(mixture[0], marginals.unwrapped(mixture[1], 0), mixture[2])
+        weights, means, widths = (array[0] for array in mixture)
         with np.errstate(all="ignore"):
             stretch = quantity.stretch(points)
             possible = (stretch > 0) & ((quantity.transform != "fraction") | (abs(points - 0.5) <= 0.5))
@@ -58,9 +62,7 @@ class Posterior:
             return np.where(possible, heights.sum(-1) / np.sqrt(2 * np.pi) / stretch, 0.0)
 
     def _summary(self, name: str, level: float) -> np.ndarray:
-        return marginals.summarise(
-            self.mixture.quantity(name), *self.mixture.marginal(name), np.array([level])
-        )[0]
+        return self.mixture.summary(name, np.array([level]))[0]
 
     def __repr__(self) -> str:
         parts = (
@@ -83,7 +85,7 @@ class Posterior:
 
     def _sketch(self, name: str) -> str:
         """Return a small histogram as SVG. Unlike a curve, it shows the point masses of a fraction."""
-        is_fraction = self.mixture.quantity(name).transform == "fraction"
+        is_fraction = bool(self.mixture.quantity(name).point_masses)
         low, high = (0, 1) if is_fraction else self.interval(name, LEVELS["99"])
         edges = np.linspace(low, high, _SKETCH_BINS + 1)
         below = self.mixture[np.zeros(len(edges), int)].probability_below(name, edges)

@@ -1,16 +1,22 @@
 """The name, unit, range and transform of every measured quantity."""
 
+import re
 from dataclasses import dataclass
-from typing import Literal
+from functools import cache
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-Transform = Literal["linear", "log", "logit", "fraction"]
+Transform = Literal["linear", "log", "logit", "fraction", "share", "angle"]
 Scaling = Literal["none", "length", "flux"]
 
 MAGNITUDES_PER_LOG_FLUX = -2.5 / np.log(10)
 LEVELS = {"68": 0.6827, "95": 0.9545, "99": 0.9973}
 """The probability inside each interval, by the suffix of its columns."""
+NONE_BELOW, ABSENT = -20.0, -40.0
+"""A ``share`` is exactly 0 below the first latent value. A Gaussian at the second stands for that."""
+NUCLEUS_PRIORS = {False: 0.02, True: 0.8}
+"""The prior probability of a nucleus, by whether one is expected. Its share is then uniform."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +27,8 @@ class Quantity:
         name: The catalogue's column.
         transform: Leads to the latent axis on which posteriors are Gaussian mixtures. It sets the range:
             ``log`` is positive, ``logit`` lies strictly between 0 and 1, and ``fraction`` is a linear
-            axis clipped to [0, 1], so that exactly 0 and exactly 1 have a probability.
+            axis clipped to [0, 1], so that exactly 0 and exactly 1 have a probability. ``share`` is a logit
+            that can also be exactly 0, and ``angle`` is in degrees and repeats every 180.
         scaling: Whether it is proportional to the pixel scale or to the image's units. Needs ``log``.
         unit: As Astropy spells it.
         description: One line, for the catalogue's metadata.
@@ -33,25 +40,32 @@ class Quantity:
     unit: str = ""
     description: str = ""
 
+    @property
+    def point_masses(self) -> tuple[int, ...]:
+        """The exact values that have a probability."""
+        return {"fraction": (0, 1), "share": (0,)}.get(self.transform, ())
+
     def to_latent(self, values: np.ndarray) -> np.ndarray:
         if self.transform == "log":
             return np.log(values)
-        if self.transform == "logit":
-            inside = np.clip(values, 1e-3, 1 - 1e-3)
-            return np.log(inside / (1 - inside))
+        if self.transform in ("logit", "share"):
+            # A round galaxy's axis ratio is exactly 1, which must not be infinitely far away.
+            margin = 1e-3 if self.transform == "logit" else 1e-12
+            inside = np.clip(values, margin, 1 - margin)
+            return np.maximum(np.log(inside / (1 - inside)), NONE_BELOW)
         return np.asarray(values)
 
     def stretch(self, values: np.ndarray) -> np.ndarray:
         """Return how fast the quantity changes along its latent axis, which converts densities."""
         if self.transform == "log":
             return values
-        return values * (1 - values) if self.transform == "logit" else np.ones_like(values)
+        return values * (1 - values) if self.transform in ("logit", "share") else np.ones_like(values)
 
     def from_latent(self, latent: np.ndarray) -> np.ndarray:
         if self.transform == "log":
             return np.exp(latent)
-        if self.transform == "logit":
-            return 0.5 + 0.5 * np.tanh(latent / 2)
+        if self.transform in ("logit", "share"):
+            return np.where(latent <= NONE_BELOW, 0.0, 0.5 + 0.5 * np.tanh(latent / 2))
         return np.clip(latent, 0, 1) if self.transform == "fraction" else latent
 
 
@@ -62,8 +76,68 @@ AXIS_RATIO = Quantity("axis_ratio", "logit", description="Light-weighted minor-t
 FLUX = Quantity("flux", "log", "flux", description="Total flux in the image's units")
 MAG = Quantity("mag", unit="mag", description="Total magnitude, zeropoint - 2.5 log10(flux)")
 
+SERSIC_N = Quantity("sersic_n", "log", description="Index of the Sersic profile that is as concentrated")
+ANGLE = Quantity("angle_deg", "angle", unit="deg", description="Light-weighted position angle, east of north")
+DISK_RE = Quantity("disk_re_major_arcsec", "log", "length", "arcsec", "The disk's radius, if it has one")
+BULGE_RE = Quantity("bulge_re_major_arcsec", "log", "length", "arcsec", "The bulge's radius, if it has one")
+NUCLEUS_SHARE = Quantity("nucleus_share", "share", description="A central point's share of all the light")
+NUCLEUS_MAG = Quantity("nucleus_mag", unit="mag", description="The nucleus's magnitude, if it has one")
+
 STRUCTURE = (BT, RE, RE_MAJOR, AXIS_RATIO, FLUX)
-"""The axes of the standard posterior. `MAG` follows from `FLUX`."""
+"""The axes that every method gives."""
+STANDARD = (*STRUCTURE, SERSIC_N, ANGLE, DISK_RE, BULGE_RE, NUCLEUS_SHARE)
+"""The axes of the standard posterior. Magnitudes follow from them."""
+NEVER_BELOW = {RE_MAJOR.name: RE.name}
+"""The ellipse that holds half the light lies inside the circle of its semi-major axis."""
+
+_COLOUR = re.compile(r"(?:(disk|bulge)_)?(.+)_minus_.+")
+
+
+class Condition(NamedTuple):
+    """Holds where the latent value on `axis`, less `threshold`, has this `sign`."""
+
+    axis: str
+    threshold: float
+    sign: int
+
+
+_EXISTS = {
+    "disk": Condition(BT.name, 1.0, -1),
+    "bulge": Condition(BT.name, 0.0, 1),
+    "nucleus": Condition(NUCLEUS_SHARE.name, NONE_BELOW, 1),
+}
+
+
+def colour(band: str, reference: str, component: str = "") -> Quantity:
+    """Return the axis for a band's magnitude less the reference's: of the whole, the disk or the bulge."""
+    about = f"{band} less {reference} magnitude of the {component or 'whole galaxy'}"
+    return Quantity(
+        f"{component}_" * bool(component) + f"{band}_minus_{reference}", unit="mag", description=about
+    )
+
+
+def condition_of(name: str, axes: tuple[Quantity, ...]) -> Condition | None:
+    """Return when the component that a quantity describes exists; None if it describes the whole."""
+    if name not in (DISK_RE.name, BULGE_RE.name, NUCLEUS_MAG.name) and not _COLOUR.fullmatch(name):
+        return None
+    condition = _EXISTS.get(name.partition("_")[0])
+    return condition if condition and any(axis.name == condition.axis for axis in axes) else None
+
+
+@cache
+def magnitudes(axes: tuple[Quantity, ...]) -> dict[Quantity, np.ndarray]:
+    """Return each magnitude that follows from some axes: the zero point, plus these multiples of them."""
+    units = dict(zip((axis.name for axis in axes), np.eye(len(axes)), strict=True))
+    if FLUX.name not in units:
+        return {}
+    found = {MAG: MAGNITUDES_PER_LOG_FLUX * units[FLUX.name]}
+    for name, unit in units.items():
+        if name == NUCLEUS_SHARE.name:  # its logit is the logarithm of the nucleus's flux over the galaxy's
+            found[NUCLEUS_MAG] = found[MAG] + MAGNITUDES_PER_LOG_FLUX * unit
+        elif (match := _COLOUR.fullmatch(name)) and not match[1]:
+            band = Quantity(f"mag_{match[2]}", unit="mag", description=f"Total magnitude in {match[2]}")
+            found[band] = found[MAG] + unit
+    return found
 
 
 def log_units(axes: tuple[Quantity, ...], length: np.ndarray, flux: np.ndarray) -> np.ndarray:
@@ -74,4 +148,4 @@ def log_units(axes: tuple[Quantity, ...], length: np.ndarray, flux: np.ndarray) 
 
 def reported(axes: tuple[Quantity, ...]) -> tuple[Quantity, ...]:
     """Return the quantities that a catalogue gives for a posterior with these axes."""
-    return (*axes, MAG) if any(axis.name == FLUX.name for axis in axes) else axes
+    return (*axes, *magnitudes(axes))

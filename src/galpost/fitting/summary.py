@@ -47,7 +47,7 @@ def latent_structure(growth: np.ndarray, values: np.ndarray) -> np.ndarray:
     for row, start in enumerate((DISK, BULGE)):
         for field, value in enumerate(component_at(values, start, share_of(values, start))):
             parts[row, field] = value
-    bt, circle, ellipse, ratio, flux = solve_structure(growth, parts, np.zeros((0, 3)))
+    bt, circle, ellipse, ratio, flux = solve_structure(growth, parts, np.zeros((0, 3)))[:5]
     if not 0 < values[BT] < 1:
         bt += math.copysign(_PURE_DISTANCE, bt - 0.5)
     ratio = min(ratio, 0.999)

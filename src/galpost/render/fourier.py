@@ -21,15 +21,15 @@ _LADDER = 1.15  # few distinct grids keep the caches small
 
 
 class Grid:
-    """Wavenumbers up to the pixels' Nyquist limit.
+    """Wavenumbers up to `bandwidth` times the pixels' Nyquist limit. Beyond it, images are aliased.
 
     Sharp structure repeats every `period` pixels, and smooth wings some fifty times further out.
     """
 
-    def __init__(self, period: float) -> None:
-        count = math.ceil(period / 2 + _CROWDING_NODES)
+    def __init__(self, period: float, bandwidth: float = 1.0) -> None:
+        count = math.ceil(bandwidth * period / 2 + _CROWDING_NODES)
         steps = np.arange(count + 1.0) / _CROWDING_NODES
-        unit = np.pi / (steps[-1] - _CROWDING * np.tanh(steps[-1]))
+        unit = np.pi * bandwidth / (steps[-1] - _CROWDING * np.tanh(steps[-1]))
         middles = (steps[:-1] + steps[1:]) / 2
         self.wavenumbers = (unit * (middles - _CROWDING * np.tanh(middles))).astype(np.float32)
         self._weights = unit * (1 - _CROWDING / np.cosh(middles) ** 2) / _CROWDING_NODES
@@ -48,30 +48,31 @@ class Grid:
             self._bases[size] = (waves / (np.pi * np.sqrt(2))).astype(np.float32)
         return self._bases[size][:pixels]
 
-    def spectrum_of(self, image: np.ndarray, x: float, y: float) -> np.ndarray:
-        """Return the transform of an image whose first pixel is placed at ``(x, y)``."""
-        along_x = waves(self.wavenumbers, x + np.arange(image.shape[1], dtype=float))
-        along_y = waves(self.wavenumbers, y + np.arange(image.shape[0], dtype=float))
+    def spectrum_of(self, image: np.ndarray, x: float, y: float, step: float = 1.0) -> np.ndarray:
+        """Return the transform of an image whose samples start at ``(x, y)``, `step` pixels apart."""
+        along_x = waves(self.wavenumbers, x + step * np.arange(image.shape[1], dtype=float))
+        along_y = waves(self.wavenumbers, y + step * np.arange(image.shape[0], dtype=float))
         rows = (image.astype(np.float32) @ along_x.view(np.float32)).view(np.complex64)
         return np.stack([along_y.T @ rows, along_y.conj().T @ rows])
 
-    def psf_spectrum(self, psf: np.ndarray) -> np.ndarray:
+    def psf_spectrum(self, psf: np.ndarray, oversampling: float = 1.0) -> np.ndarray:
         """Return the transform of a PSF image, with the middle of the array as its origin."""
-        return self.spectrum_of(psf, -(psf.shape[1] - 1) / 2, -(psf.shape[0] - 1) / 2)
+        y, x = ((1 - side) / 2 / oversampling for side in psf.shape)
+        return self.spectrum_of(psf, x, y, 1 / oversampling)
 
     def draw(self, spectrum: np.ndarray, psf_spectrum: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
         """Return the float32 image of some light seen through a PSF."""
         return synthesise(spectrum, psf_spectrum, self.basis(shape[0]), self.basis(shape[1]))
 
 
-def grid_for(period: float) -> Grid:
+def grid_for(period: float, bandwidth: float = 1.0) -> Grid:
     """Return a shared grid on which sharp structure repeats no sooner than every `period` pixels."""
-    return _grid_on_rung(math.ceil(math.log(max(period, 16)) / math.log(_LADDER)))
+    return _grid_on_rung(math.ceil(math.log(max(period, 16)) / math.log(_LADDER)), bandwidth)
 
 
-@lru_cache(maxsize=64)
-def _grid_on_rung(rung: int) -> Grid:
-    return Grid(_LADDER**rung)
+@lru_cache(maxsize=128)
+def _grid_on_rung(rung: int, bandwidth: float) -> Grid:
+    return Grid(_LADDER**rung, bandwidth)
 
 
 @kernel

@@ -10,6 +10,9 @@ from ..core.jit import kernel
 from . import sersic
 from .fourier import Grid, grid_for, waves
 
+_BANDWIDTHS = (1.0, 1.25, 1.5, 2.0, 3.0)  # few, so that grids are shared
+_LOST_POWER = 1e-5  # an rms error of 0.3% on a point source, and far less on a galaxy
+
 
 class Component(NamedTuple):
     """An elliptical Sérsic profile. Every field is a float.
@@ -34,16 +37,35 @@ class Component(NamedTuple):
 
 
 class Psf:
-    """A PSF image that remembers its transform on each grid."""
+    """A PSF image that remembers its transform on each grid.
 
-    def __init__(self, image: np.ndarray) -> None:
-        self.image = image
+    Attributes:
+        image: Sums to 1, and includes the response of the galaxy's pixels.
+        oversampling: Its samples along one of those pixels.
+        reach: Half its side, in pixels.
+        bandwidth: That of the `Grid` which holds all of its detail.
+    """
+
+    def __init__(self, image: np.ndarray, oversampling: float = 1.0) -> None:
+        self.image, self.oversampling = image, oversampling
+        self.reach = max(image.shape) / 2 / oversampling
+        self.bandwidth = _bandwidth(image, oversampling) if oversampling > 1 else 1.0
         self._spectra: dict[Grid, np.ndarray] = {}
 
     def spectrum(self, grid: Grid) -> np.ndarray:
         if grid not in self._spectra:
-            self._spectra[grid] = grid.psf_spectrum(self.image)
+            self._spectra[grid] = grid.psf_spectrum(self.image, self.oversampling)
         return self._spectra[grid]
+
+
+def _bandwidth(image: np.ndarray, oversampling: float) -> float:
+    power = abs(np.fft.rfft2(image)) ** 2
+    nyquists = (
+        2 * oversampling * np.maximum.outer(abs(np.fft.fftfreq(len(image))), np.fft.rfftfreq(image.shape[1]))
+    )
+    usable = [bandwidth for bandwidth in _BANDWIDTHS if bandwidth <= oversampling]
+    lost = (power[nyquists > bandwidth].sum() / power.sum() for bandwidth in usable)
+    return next((width for width, share in zip(usable, lost, strict=True) if share < _LOST_POWER), usable[-1])
 
 
 def render(components: Sequence[Component], psf: Psf, shape: tuple[int, int]) -> np.ndarray:
@@ -59,8 +81,8 @@ def grid_covering(components: Sequence[Component], psf: Psf, shape: tuple[int, i
         reach = max(part.x, shape[1] - 1 - part.x, part.y, shape[0] - 1 - part.y)
         # Beyond this the light is either faint, or smooth enough for the crowded wavenumbers.
         extent = part.radius * min(2.0, 0.4 / part.axis_ratio)
-        period = max(period, reach + max(psf.image.shape) / 2 + extent)
-    return grid_for(period)
+        period = max(period, reach + psf.reach + extent)
+    return grid_for(period, psf.bandwidth)
 
 
 def spectrum_of(components: Sequence[Component], grid: Grid) -> np.ndarray:

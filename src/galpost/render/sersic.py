@@ -105,3 +105,21 @@ def look_up(curve: np.ndarray, argument: float | np.float32) -> np.float32:
     """Evaluate a curve at a squared wavenumber or squared radius."""
     node, fraction = locate(argument)
     return curve[node] + fraction * (curve[node + np.uint32(1)] - curve[node])
+
+
+@kernel
+def argument_at(curve: np.ndarray, value: float) -> float:
+    """Undo `look_up`, for a rising curve."""
+    low, high = 0, len(curve) - 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if curve[middle] < value else (low, middle)
+    start = np.int32((low + _FIRST_NODE) << _FRACTION_BITS).view(np.float32)
+    end = np.int32((high + _FIRST_NODE) << _FRACTION_BITS).view(np.float32)
+    return start + (end - start) * (value - curve[low]) / (curve[high] - curve[low])
+
+
+@kernel
+def index_of_row(row: float) -> float:
+    """Return the Sérsic index at a place along the tables' first axis."""
+    return math.exp(_FIRST_LOG_INDEX + _INDEX_STEP * row)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,15 +14,27 @@ _SPOKES = 24
 NO_POINTS = np.zeros((0, 3))
 
 
-def structure_of(disk: Component, bulge: Component, points: np.ndarray = NO_POINTS) -> np.ndarray:
-    """Return the values of `quantities.STRUCTURE`, with radii in pixels.
+class Structure(NamedTuple):
+    """A whole galaxy, with radii in pixels and `angle` in radians from +x towards +y."""
+
+    bt: float
+    radius: float
+    major_radius: float
+    axis_ratio: float
+    flux: float
+    sersic_n: float
+    angle: float
+
+
+def structure_of(disk: Component, bulge: Component, points: np.ndarray = NO_POINTS) -> Structure:
+    """Measure the light of a galaxy as the catalogue's quantities are defined.
 
     Args:
         disk: Either component may have no flux. They are taken to share one centre.
         bulge: Its share of the total is ``bt``.
         points: Further light of the disk, as rows of x and y offsets from the centre and a signed flux.
     """
-    return solve_structure(sersic.tables().growth, np.array((disk, bulge), float), points)
+    return Structure(*solve_structure(sersic.tables().growth, np.array((disk, bulge), float), points))
 
 
 @kernel
@@ -34,24 +47,47 @@ def solve_structure(table: np.ndarray, components: np.ndarray, points: np.ndarra
         flux += point[2]
     bt = bulge_flux / flux
     axis_ratio = (1 - bt) * disk_ratio + bt * bulge_ratio
-    twist = (bulge_angle - disk_angle + np.pi / 2) % np.pi - np.pi / 2
-    circle = solve_half_light(table, components, points, 1.0, 0.0)
-    ellipse = solve_half_light(table, components, points, axis_ratio, disk_angle + bt * twist)
-    return np.array([bt, circle, ellipse, axis_ratio, flux])
+    angle = disk_angle + bt * ((bulge_angle - disk_angle + np.pi / 2) % np.pi - np.pi / 2)
+    circle = solve_radii(table, components, points, 1.0, 0.0, np.array([0.5]))[0]
+    inner, half, outer = solve_radii(table, components, points, axis_ratio, angle, np.array([0.2, 0.5, 0.8]))
+    return np.array([bt, circle, half, axis_ratio, flux, _index_for(table, outer / inner), angle])
+
+
+@kernel
+def _index_for(table: np.ndarray, concentration: float) -> float:
+    """Return the Sérsic index at which the radii holding 80% and 20% of the light have this ratio."""
+    low, high, wanted = 0, len(table) - 1, math.log(concentration)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if _log_concentration(table[middle]) < wanted else (low, middle)
+    # The ratio's logarithm is nearly a power of the index, which also extends the table's ends.
+    below, above = _log_concentration(table[low]), _log_concentration(table[high])
+    return sersic.index_of_row(low + math.log(max(wanted, 0.3) / below) / math.log(above / below))
+
+
+@kernel
+def _log_concentration(growth: np.ndarray) -> float:
+    return (math.log(sersic.argument_at(growth, 0.8)) - math.log(sersic.argument_at(growth, 0.2))) / 2
 
 
 def half_light_radius(
     components: Sequence[Component], points: np.ndarray, axis_ratio: float, angle: float
 ) -> float:
     """Return the semi-major axis of the ellipse of this shape that holds half of concentric light."""
-    return solve_half_light(sersic.tables().growth, np.array(components), points, axis_ratio, angle)
+    table = sersic.tables().growth
+    return float(solve_radii(table, np.array(components), points, axis_ratio, angle, np.array([0.5]))[0])
 
 
 @kernel
-def solve_half_light(
-    table: np.ndarray, components: np.ndarray, points: np.ndarray, axis_ratio: float, angle: float
-) -> float:
-    """Do the work of `half_light_radius`, with each `Component` as a row of an array."""
+def solve_radii(
+    table: np.ndarray,
+    components: np.ndarray,
+    points: np.ndarray,
+    axis_ratio: float,
+    angle: float,
+    shares: np.ndarray,
+) -> np.ndarray:
+    """Return the semi-major axes of the ellipses that hold these shares of the light."""
     cos, sin = math.cos(angle), math.sin(angle)
     # Each component is cut into spokes of equal light. Along one, the aperture's radius is a fixed multiple
     # of the component's own, so the growth curve gives the light inside.
@@ -72,14 +108,17 @@ def solve_half_light(
         x, y, flux = points[index]
         distances[index] = (x * cos + y * sin) ** 2 + ((y * cos - x * sin) / axis_ratio) ** 2
         total += flux
-    low, high = 1e-8, 1e8
-    for _ in range(22):
-        square, inside = math.sqrt(low * high), 0.0
-        for index in range(len(components)):
-            curve, share = curves[index], components[index, 0] / _SPOKES
-            for spoke in range(_SPOKES):
-                inside += share * sersic.look_up(curve, square * stretch[index, spoke])
-        for index in range(len(points)):
-            inside += points[index, 2] if distances[index] < square else 0.0
-        low, high = (square, high) if inside < total / 2 else (low, square)
-    return (low * high) ** 0.25
+    radii = np.empty(len(shares))
+    for which, wanted in enumerate(shares):
+        low, high = 1e-8, 1e10
+        for _ in range(22):
+            square, inside = math.sqrt(low * high), 0.0
+            for index in range(len(components)):
+                curve, share = curves[index], components[index, 0] / _SPOKES
+                for spoke in range(_SPOKES if share else 0):
+                    inside += share * sersic.look_up(curve, square * stretch[index, spoke])
+            for index in range(len(points)):
+                inside += points[index, 2] if distances[index] < square else 0.0
+            low, high = (square, high) if inside < wanted * total else (low, square)
+        radii[which] = (low * high) ** 0.25
+    return radii

@@ -78,10 +78,10 @@ class Galaxy:
     def truth(self, pixel_scale: float) -> dict[str, float]:
         """Return the catalogue's quantities, and each component's parameters; NaN for an absent one."""
         points = self.features.points(self.disk.flux) if self.features else NO_POINTS
-        values = structure_of(self.disk, self.bulge, points).tolist()
+        whole = structure_of(self.disk, self.bulge, points)
         truth = {
             quantity.name: value * pixel_scale if quantity.scaling == "length" else value
-            for quantity, value in zip(STRUCTURE, values, strict=True)
+            for quantity, value in zip(STRUCTURE, whole[:5], strict=True)
         }
         for name, part in (("disk", self.disk), ("bulge", self.bulge)):
             present = 1.0 if part.flux else math.nan
