@@ -30,9 +30,12 @@ Pairs = list[tuple[Component, Component]]
 def paper_seconds(name: str) -> tuple[int, float]:
     """Return the side of the paper's network, and the time of its passes, scaled from a few in one batch."""
     network = Model.untrained(load_recipe(name)).network.train()  # with dropout
-    planes, features = torch.randn(TIMED_PASSES, 1, network.field, network.field), torch.zeros(0)
+    planes, features = (
+        torch.randn(TIMED_PASSES, 1, network.settings.field, network.settings.field),
+        torch.zeros(0),
+    )
     network(planes[:1], features)
-    return network.field, cpu_seconds(lambda: network(planes, features)) * PASSES / TIMED_PASSES
+    return network.settings.field, cpu_seconds(lambda: network(planes, features)) * PASSES / TIMED_PASSES
 
 
 def fit_with(peer: str, cutout: Cutout) -> np.ndarray:

@@ -97,8 +97,8 @@ def test_no_result_depends_on_its_batch_or_on_the_samples():
 def test_predict_starts_without_the_libraries_of_other_commands():
     code = "import sys, galpost.cli; galpost.predict; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "torch" in loaded
-    assert not {"astropy", "matplotlib", "scipy.ndimage", "scipy.special", "sep"} & set(loaded)
+    assert "galpost.network.predictor" in loaded
+    assert not {"astropy", "matplotlib", "scipy.ndimage", "scipy.special", "sep", "torch"} & set(loaded)
 
 
 def test_each_fault_gets_its_flag():

@@ -11,12 +11,11 @@ from ..analysis.figures import style
 from ..core.errors import RequestError
 from ..core.options import InputOptions, PathName
 from ..core.quantities import LEVELS
-from ..files.atomic import check_destination
 from ..inputs.targets import Source, open_targets
 from ..network.model_file import ModelName
 from ..training.coverage import best_widening, coverage, posteriors_for
 from ..training.examples import Examples, examples_from
-from ..training.models import Model, load_model
+from ..training.models import Model, check_model_output, load_model
 from .gains import FEWEST_TO_TRUST, Gains, figures
 from .labels import Labels, match_labels
 from .material import readable
@@ -52,7 +51,7 @@ def calibrate(
     12
     """
     figure = figure or f"{output}.png"
-    check_destination(Path(output), overwrite)
+    check_model_output(Path(output), overwrite)
     style.check_figure_path(figure, overwrite)
     targets, loaded = open_targets(source, options), load_model(model, device)
     labelled, flagged = match_labels(targets, labels, loaded.axes, label_columns)
@@ -60,7 +59,9 @@ def calibrate(
     fresh = [galaxy for galaxy in labelled if galaxy.row["object_id"] not in seen]
     if not fresh:
         raise RequestError("The model was fine-tuned on all of these galaxies. Label others to calibrate on.")
-    examples = examples_from(loaded, readable(targets.reader, fresh, loaded.recipe, loaded.network.window))
+    examples = examples_from(
+        loaded, readable(targets.reader, fresh, loaded.recipe, loaded.recipe.network.window)
+    )
     signal_to_noise = examples.condition("signal_to_noise").numpy()
     posteriors = posteriors_for(loaded, examples)
     before = figures(posteriors.widened(loaded.widening.at(signal_to_noise)), examples)

@@ -11,13 +11,12 @@ import numpy as np
 from ..core.errors import RequestError
 from ..core.options import InputOptions, PathName
 from ..core.randomness import stream as random_stream
-from ..files.atomic import check_destination
 from ..inputs.targets import Source, Targets, open_targets
 from ..network.model_file import ModelName
 from ..simulation.scenes import Scene
 from ..training.coverage import best_widening, calibrated_posteriors, posteriors_for
 from ..training.examples import CONDITIONS, Examples, SceneSource, collect, examples_from, stream
-from ..training.models import Model, load_model
+from ..training.models import Model, check_model_output, load_model
 from ..training.optimisation import optimise
 from ..training.recipe import Recipe, RecipeName, recipe_values, validated
 from ..training.stages import TRAINING, SimulatedScenes, limits_of, prior_of, running
@@ -89,7 +88,7 @@ def finetune(
     """
     if inject and (labels is not None or label_columns):
         raise RequestError("Injection makes its own labels. Give either `labels` or `inject=True`.")
-    check_destination(Path(output), overwrite)
+    check_model_output(Path(output), overwrite)
     targets, original = open_targets(source, options), load_model(model)
     tuned = _successor(original, _recipe_for(original.recipe, recipe, seed, learning_rate))
     material = (
@@ -189,7 +188,7 @@ def _labelled(
     galaxies, flagged = match_labels(targets, labels, model.axes, columns)
     if len(galaxies) < _FEWEST_LABELS:
         raise RequestError(f"Only {len(galaxies)} galaxies have usable labels. Use `inject=True`.")
-    recipe, window = model.recipe, model.network.window
+    recipe, window = model.recipe, model.network.settings.window
     training, validation, test = split(
         galaxies, [one.row["object_id"] for one in galaxies], recipe.training.seed
     )
@@ -208,7 +207,7 @@ def _labelled(
             "Label more, or inject simulated ones."
         )
     source: SceneSource = LabelledScenes(targets.reader, training, recipe, window)
-    if model.network.has_scores:
+    if model.network.settings.has_scores:
         few = len(training) < _MANY_LABELS and model.axes == original.axes
         rehearsal = SimulatedScenes(recipe, TRAINING)
         source = _Rehearsing(source, rehearsal, 3 * CHUNK if few else CHUNK // 8, few)

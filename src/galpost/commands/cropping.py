@@ -22,6 +22,7 @@ from ..network.predictor import Predictor
 from ..running.checkpoint import is_unfinished
 from ..tables.rows import described, with_provenance
 from ..tables.writers import write_table
+from .predictors import predictor_for
 from .runner import Options, run
 
 _SMALLEST_SIDE = 8
@@ -51,7 +52,7 @@ def crop(
         options: How to read the input and run the job.
     """
     folder, bands = Path(output).absolute(), options.get("bands") or ()
-    job = CropJob(Predictor(model, device), folder, (bands,) if isinstance(bands, str) else tuple(bands))
+    job = CropJob(predictor_for(model, device), folder, (bands,) if isinstance(bands, str) else tuple(bands))
     rows = folder / ".crops.parquet"
     check_folder(folder, options.get("overwrite", False) or is_unfinished(rows), source)
     table = run(job, source, rows, **options).read()

@@ -10,8 +10,8 @@ from ..core.errors import RequestError
 from ..core.options import PathName
 from ..files.folder_output import check_file_folder
 from ..inputs.targets import Source
-from ..network.predictor import Predictor
 from ..running.checkpoint import is_unfinished
+from .predictors import predictor_for
 from .routing import for_each_model
 from .runner import Options, run
 
@@ -51,7 +51,7 @@ def predict(
         raise RequestError(f"There is no format {format!r}. Choose galpost or gampen.")
     folder = None if pdf_dir is None else Path(pdf_dir).absolute()
     job = for_each_model(
-        lambda one: MeasureJob(Predictor(one, device), samples, seed, format == "gampen", folder),
+        lambda one: MeasureJob(predictor_for(one, device), samples, seed, format == "gampen", folder),
         model,
         model_column,
     )

@@ -15,3 +15,9 @@ class RowError(ValueError):
     def __init__(self, message: str, flag: str = "unreadable") -> None:
         super().__init__(message)
         self.flag = flag
+
+
+def needs_extra(what: str) -> RequestError:
+    return RequestError(
+        f"{what} needs PyTorch and its exporter. Install them with: pip install 'galpost[train]'"
+    )

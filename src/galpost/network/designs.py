@@ -1,14 +1,45 @@
-"""The settings of each architecture. They load without PyTorch."""
+"""The settings of each architecture, and all else about it that prediction needs without PyTorch."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from ..core.cutout import Cutout
 from ..core.validated import Settings
+from . import preparation, pyramid
 
 
-class MultiscaleSettings(Settings):
+class NetworkSettings(Settings):
+    """What every architecture states.
+
+    Attributes:
+        batch_size: How many galaxies to predict at once.
+        has_graph: Whether it is exported, so that it predicts without PyTorch.
+    """
+
+    batch_size: ClassVar[int] = 32
+    has_scores: ClassVar[bool] = True
+    uses_psf: ClassVar[bool] = True
+    has_graph: ClassVar[bool] = True
+    components: int
+    dropout: float
+
+    @property
+    def window(self) -> int:
+        """The side, in pixels, of the square that it looks at."""
+        return pyramid.WINDOW
+
+    @property
+    def field(self) -> int:
+        """The side, in pixels, of the square that its spatial transformer crops."""
+        return self.window
+
+    def prepare(self, cutout: Cutout) -> preparation.Inputs:
+        return preparation.prepare(cutout)
+
+
+class MultiscaleSettings(NetworkSettings):
     """Sizes of the multi-scale network.
 
     Attributes:
@@ -27,7 +58,7 @@ class MultiscaleSettings(Settings):
     dropout: float = Field(4e-4, ge=0, lt=1)
 
 
-class VggSettings(Settings):
+class VggSettings(NetworkSettings):
     """The paper's network.
 
     Attributes:
@@ -39,6 +70,8 @@ class VggSettings(Settings):
         imagenet_weights: A file of torchvision's VGG-16 weights to start from.
     """
 
+    batch_size, has_scores, uses_psf = 1, False, False
+    has_graph = False  # its passes draw random numbers, and are merged by an iteration
     architecture: Literal["vgg"] = "vgg"
     pixels: int = Field(96, ge=33, le=1024)
     width: float = Field(1.0, ge=1 / 32, le=1)
@@ -46,3 +79,14 @@ class VggSettings(Settings):
     passes: int = Field(500, ge=1, le=10_000)
     components: int = Field(4, ge=1, le=32)
     imagenet_weights: Path | None = None
+
+    @property
+    def window(self) -> int:
+        return self.pixels + 2  # so that the reader's rounding of the centre does not matter
+
+    @property
+    def field(self) -> int:
+        return self.pixels
+
+
+AnyNetwork = Annotated[MultiscaleSettings | VggSettings, Field(discriminator="architecture")]

@@ -5,25 +5,64 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import safetensors
+from pydantic import ConfigDict, ValidationError, model_validator
 
 from ..core.errors import RequestError
+from ..core.quantities import Quantity
+from ..core.validated import Range, Settings
+from .designs import AnyNetwork
+from .graph import Graph
+from .widening import Widening
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LARGEST_FILE_BYTES = 2 << 30
 BUNDLED = Path(__file__).parents[1] / "models" / "default.safetensors"
 ModelName = str | PathLike[str] | None
 
 
+class Design(Settings):
+    """The part of a stored recipe that prediction needs."""
+
+    model_config = ConfigDict(extra="ignore")
+    targets: tuple[Quantity, ...]
+    band: list[dict[str, Any]]
+    network: AnyNetwork
+    limits: dict[str, Range | None]
+
+
+class Header(Settings):
+    """All that a model's file holds but its weights. Format 1 has no `graph`."""
+
+    format_version: int
+    recipe: dict[str, Any]
+    widening: Widening
+    history: list[dict[str, Any]]
+    prior: list[float] | None = None
+    graph: Graph | None = None
+
+    @cached_property
+    def design(self) -> Design:
+        return Design.model_validate(self.recipe)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if {len(row) for row in self.widening.factors} - {len(self.design.targets)}:
+            raise ValueError("its calibration is for other targets")
+        return self
+
+
 @contextmanager
-def opened(name: ModelName) -> Iterator[tuple[dict[str, Any], Any]]:
-    """Yield a model's description and its open file. Faults in either become a `RequestError`."""
-    path = Path(name or BUNDLED)
+def opened(name: ModelName) -> Iterator[tuple[Header, Any]]:
+    """Yield a model's header and its open file. Faults in either become a `RequestError`."""
+    if not (path := Path(name or BUNDLED)).exists():
+        raise RequestError(f"There is no model file {path}. Check its name, or use the bundled model.")
     try:
         if path.stat().st_size > LARGEST_FILE_BYTES:
             raise ValueError(f"it is larger than {LARGEST_FILE_BYTES >> 30} GiB")
@@ -33,20 +72,37 @@ def opened(name: ModelName) -> Iterator[tuple[dict[str, Any], Any]]:
                 raise ValueError("it has no galpost description")
             if about["format_version"] > FORMAT_VERSION:
                 raise RequestError(f"The model {path} was made by a later galpost. Upgrade galpost.")
-            yield about, file
+            yield Header.model_validate(about), file
     except RequestError:
         raise
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
         reason = getattr(error, "strerror", None) or str(error).splitlines()[0]
+        if isinstance(error, ValidationError):
+            reason = faults_in(error)
         advice = "Give a whole file written by galpost train, finetune or import-gampen."
         raise RequestError(f"Cannot read the model {path}: {reason.rstrip('.:')}. {advice}") from None
 
 
+def read_header(name: ModelName) -> Header:
+    with opened(name) as (header, _):
+        return header
+
+
+def weights_in(file: Any) -> dict[str, np.ndarray]:
+    weights = {name: file.get_tensor(name).astype(np.float32) for name in file.offset_keys()}
+    if not all(np.isfinite(values).all() for values in weights.values()):
+        raise ValueError("some of its numbers are not finite")
+    return weights
+
+
+def faults_in(error: ValidationError) -> str:
+    faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}".lstrip(": ") for one in error.errors()[:3])
+    return "; ".join(faults)
+
+
 def digest_of(name: ModelName) -> str:
     """Return the hash by which a catalogue names its model."""
-    if not (path := Path(name or BUNDLED)).is_file():
-        raise RequestError(f"There is no model file {path}. Leave out `model` for the bundled one.")
-    with path.open("rb") as file:
+    with Path(name or BUNDLED).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 

@@ -1,21 +1,21 @@
 """A model as an `Estimator`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from ..core.cutout import Cutout
 from ..core.errors import RequestError
 from ..core.estimator import Column, Measurements
 from ..core.flags import Evidence, raise_flags
-from ..training.architecture import SCORES
-from ..training.models import Model, load_model, resolve_device
-from .model_file import BUNDLED, ModelName, as_text, digest_of
+from .engines import Engine, GraphEngine, posteriors_from, units_of
+from .model_file import BUNDLED, ModelName, as_text, digest_of, read_header
 from .preparation import Inputs, Readings
+
+Loader = Callable[[Path], Engine]
 
 _COLUMNS = (
     Column("x_centre", "Column of the source's peak in its file, from 0", "pix"),
@@ -36,22 +36,28 @@ _SCORE_COLUMNS = (
 
 
 class Predictor:
-    """Measures cutouts with a model file, which each process loads for itself."""
+    """Measures cutouts with a model file, which each process loads for itself.
 
-    def __init__(self, model: ModelName = None, device: str = "auto") -> None:
-        self._path, self._device = Path(model or BUNDLED).absolute(), device
-        resolve_device(device)
-        self._digest = digest_of(self._path)
-        loaded = _load(self._path, self._digest, "cpu")
-        self.axes, self.components = loaded.axes, loaded.network.components
-        self.bands = tuple(band.name for band in loaded.recipe.band)
-        self.window, self.batch_size = loaded.network.window, 4 * loaded.network.batch_size
-        self.field, self._prior = loaded.network.field, loaded.prior and as_text(loaded.prior)
-        self.columns = _COLUMNS + (_SCORE_COLUMNS if loaded.network.has_scores else ())
+    Attributes:
+        gpus: How many the engine that `load` makes can use.
+    """
+
+    def __init__(self, model: ModelName = None, load: Loader = GraphEngine, gpus: int = 0) -> None:
+        self._path, self._load, self.gpus = Path(model or BUNDLED).absolute(), load, gpus
+        header, self._digest = read_header(self._path), digest_of(self._path)
+        self._settings, self._widening = header.design.network, header.widening
+        self._limits = {name: ends for name, ends in header.design.limits.items() if ends}
+        self._prior = header.prior and as_text(header.prior)
+        self.axes, self.components = header.design.targets, self._settings.components
+        self.bands = tuple(band["name"] for band in header.design.band)
+        self.window, self.field = self._settings.window, self._settings.field
+        self.batch_size = 4 * self._settings.batch_size
+        self.columns = _COLUMNS + (_SCORE_COLUMNS if self._settings.has_scores else ())
+        _ = self._engine  # so that a damaged file is refused before the run starts
 
     @property
-    def model(self) -> Model:
-        return _load(self._path, self._digest, str(resolve_device(self._device)))
+    def _engine(self) -> Engine:
+        return _loaded(self._path, self._digest, self._load)
 
     @property
     def provenance(self) -> Mapping[str, Any]:
@@ -60,48 +66,39 @@ class Predictor:
 
     def crops(self, cutouts: Sequence[Cutout]) -> np.ndarray:
         """Return the sides, in pixels, that the spatial transformer chooses."""
-        return self.model.crops(*self._prepared(cutouts)[1:]).numpy()
+        return self._engine.crops(self._prepared(cutouts))
 
-    def _prepared(self, cutouts: Sequence[Cutout]) -> tuple[list[Inputs], torch.Tensor, torch.Tensor]:
-        network = self.model.network
+    def _prepared(self, cutouts: Sequence[Cutout]) -> list[Inputs]:
         if any(len(cutout.image) != len(self.bands) for cutout in cutouts):
             advice = f"`bands={list(self.bands)}`" if len(self.bands) > 1 else "one in `bands`"
             raise RequestError(f"The model takes {len(self.bands)} band(s), not these. Give {advice}.")
-        inputs = [network.prepare(cutout) for cutout in cutouts]
-        planes, features = (
-            np.stack([one.planes for one in inputs]),
-            np.stack([one.features for one in inputs]),
-        )
-        return inputs, torch.from_numpy(planes), torch.from_numpy(features)
+        return list(map(self._engine.prepare, cutouts))
 
     def measure(self, cutouts: Sequence[Cutout]) -> Measurements:
-        model, (inputs, planes, features) = self.model, self._prepared(cutouts)
-        output = model.infer(planes, features)
+        inputs = self._prepared(cutouts)
+        outputs = self._engine.run(inputs)
         zeropoints = np.array([cutout.zeropoint for cutout in cutouts], float)
         readings = dict(zip(Readings._fields, np.array([one.readings for one in inputs]).T, strict=True))
-        widening = model.widening.at(readings["signal_to_noise"])
-        posteriors = model.posteriors(output, model.log_units(inputs), zeropoints).widened(widening)
+        posteriors = posteriors_from(self.axes, outputs, units_of(self.axes, inputs), zeropoints)
+        posteriors = posteriors.widened(self._widening.at(readings["signal_to_noise"]))
 
-        scores = (
-            {} if output.scores is None else dict(zip(SCORES, output.scores.sigmoid().numpy().T, strict=True))
-        )
+        scores = 0.5 + np.tanh(outputs["scores"].astype(float).T / 2) / 2 if "scores" in outputs else ()
         origins = np.array([cutout.origin for cutout in cutouts])
         values = (
-            *(readings["x"] + origins[:, 0], readings["y"] + origins[:, 1], output.crop.numpy()),
+            *(readings["x"] + origins[:, 0], readings["y"] + origins[:, 1], outputs["crop"]),
             *(readings["signal_to_noise"], readings["noise"], readings["psf_fwhm_pixels"]),
-            *(np.array([cutout.pixel_scale for cutout in cutouts]), *scores.values()),
+            *(np.array([cutout.pixel_scale for cutout in cutouts]), *scores),
         )
         extras = {column.name: value for column, value in zip(self.columns, values, strict=True)}
-        limits = model.recipe.limits.model_dump(exclude_none=True)
-        flags = raise_flags(Evidence(cutouts, posteriors, readings | extras, limits))
-        if not model.network.uses_psf:
+        flags = raise_flags(Evidence(cutouts, posteriors, readings | extras, self._limits))
+        if not self._settings.uses_psf:
             del flags["no_psf"]
         return Measurements(posteriors, flags, extras)
 
 
 @lru_cache(maxsize=8)
-def _load(path: Path, digest: str, device: str) -> Model:
-    model = load_model(path, device)
+def _loaded(path: Path, digest: str, load: Loader) -> Engine:
+    engine = load(path)
     if digest_of(path) != digest:
         raise RequestError(f"The model {path} changed during the run. Start the run again.")
-    return model
+    return engine

@@ -1,5 +1,6 @@
 """What every architecture provides."""
 
+import inspect
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..core.cutout import Cutout
+from ..network.designs import NetworkSettings
 from ..network.preparation import Inputs
 from .likelihood import Mixture
 
@@ -31,32 +33,24 @@ class Output(NamedTuple):
 class Network(nn.Module, ABC):
     """A posterior estimator with its own preprocessing. Its scaling is held in buffers."""
 
-    window: int
-    """The side, in pixels, of the square that it looks at."""
-    components: int
-    batch_size: int
-    """How many galaxies to predict at once."""
-    has_scores: bool
-    uses_psf = True
     mixed_precision = False
     """Whether the hidden layers multiply in bfloat16 while training, where the architecture allows it."""
     target_shift: Tensor
     target_scale: Tensor
 
-    def __init__(self, axes: int, dropout: float) -> None:
+    def __init__(self, settings: NetworkSettings, axes: int) -> None:
         super().__init__()
-        self.dropout = dropout
+        self.settings, self.dropout = settings, settings.dropout
         self.register_buffer("target_shift", torch.zeros(axes))
         self.register_buffer("target_scale", torch.ones(axes))
 
     @property
-    def field(self) -> int:
-        """The side, in pixels, of the square that its spatial transformer crops."""
-        return self.window
+    def input_names(self) -> list[str]:
+        """The fields of `Inputs` that it takes."""
+        return list(inspect.signature(self.posterior).parameters)
 
-    @abstractmethod
     def prepare(self, cutout: Cutout) -> Inputs:
-        """Preprocess one cutout."""
+        return self.settings.prepare(cutout)
 
     @abstractmethod
     def forward(self, planes: Tensor, features: Tensor) -> Output:

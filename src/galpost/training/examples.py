@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ..core.errors import RequestError, RowError
 from ..core.quantities import RE_MAJOR, log_units
+from ..network.engines import units_of
 from ..simulation.scenes import Scene
 from .architecture import SCORES
 from .models import Model
@@ -86,7 +87,10 @@ def examples_from(model: Model, scenes: Iterable[Scene]) -> Examples:
     with np.errstate(all="ignore"):
         targets = np.column_stack([axis.to_latent(values[:, index]) for index, axis in enumerate(model.axes)])
     targets[~np.isfinite(targets)] = np.nan
-    targets, natural = targets - model.log_units(inputs), targets - log_units(model.axes, *np.array(scales).T)
+    targets, natural = (
+        targets - units_of(model.axes, inputs),
+        targets - log_units(model.axes, *np.array(scales).T),
+    )
     return Examples(
         torch.from_numpy(np.stack([one.planes for one in inputs])).half(),
         torch.from_numpy(np.stack([one.features for one in inputs])),

@@ -36,5 +36,7 @@ def losses(model: Model, examples: Examples) -> tuple[Tensor, Tensor]:
 def _crop_error(model: Model, output: Output, examples: Examples) -> Tensor:
     """A gentle pull towards a crop that fits the galaxy, without which the transformer is slow to start."""
     radius, fwhm = examples.condition("radius_pixels"), examples.condition("psf_fwhm_pixels")
-    fitting = (_CROP_IN_RADII * torch.hypot(radius, fwhm / 2)).clamp(SMALLEST_CROP, model.network.window)
+    fitting = (_CROP_IN_RADII * torch.hypot(radius, fwhm / 2)).clamp(
+        SMALLEST_CROP, model.network.settings.window
+    )
     return (output.crop / fitting.nan_to_num(1.0)).log().square() * ~fitting.isnan()

@@ -1,35 +1,38 @@
 """A trained network with all that is needed to use it, and the file that holds them."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor
 
-from ..core.errors import RequestError
-from ..core.mixtures import Mixtures
-from ..core.quantities import Quantity, log_units
-from ..files.atomic import atomic_path
-from ..network.model_file import BUNDLED, FORMAT_VERSION, ModelName, opened
+from ..core.cutout import Cutout
+from ..core.errors import RequestError, needs_extra
+from ..core.quantities import Quantity
+from ..files.atomic import atomic_path, check_destination
+from ..network.engines import Outputs, in_batches, stacked
+from ..network.graph import Graph
+from ..network.model_file import BUNDLED, FORMAT_VERSION, ModelName, opened, weights_in
 from ..network.preparation import Inputs
 from ..network.widening import Widening
-from .architecture import Network, Output
-from .likelihood import Mixture
+from .architecture import Network
+from .export import named_outputs, trace
 from .multiscale import Multiscale
 from .recipe import Recipe, validated
 from .vgg import Vgg
 
-Result = TypeVar("Result")
+_graphs: dict[Hashable, Graph] = {}
 
 
 @dataclass
 class Model:
-    """A network, the recipe that made it, and its calibration.
+    """A network, the recipe that made it, and its calibration. It is an `Engine` too.
 
     Attributes:
         recipe: Its `limits` are the trained range.
@@ -62,38 +65,27 @@ class Model:
     def device(self) -> torch.device:
         return self.network.target_shift.device
 
-    def log_units(self, inputs: Sequence[Inputs]) -> np.ndarray:
-        """Return what takes the network's latent values to physical ones, shape ``(rows, axes)``."""
-        return log_units(self.axes, *np.array([(one.length_unit, one.flux_unit) for one in inputs]).T)
+    def prepare(self, cutout: Cutout) -> Inputs:
+        return self.network.prepare(cutout)
 
-    def infer(self, planes: Tensor, features: Tensor) -> Output:
-        """Run the network."""
-        outputs = self._in_batches(self.network.posterior, planes, features)
-        columns = [[*one.mixture, one.crop, *([] if one.scores is None else [one.scores])] for one in outputs]
-        parts = [torch.cat(column)[: len(planes)].cpu() for column in zip(*columns, strict=True)]
-        return Output(Mixture(*parts[:3]), parts[3], parts[4] if len(parts) > 4 else None)
+    def run(self, inputs: Sequence[Inputs]) -> Outputs:
+        return self.infer(*stacked(inputs, self.network.input_names))
 
-    def crops(self, planes: Tensor, features: Tensor) -> Tensor:
-        """Return the sides, in pixels, that the spatial transformer chooses."""
-        return torch.cat(self._in_batches(self.network.crop, planes, features))[: len(planes)].cpu()
+    def infer(self, *arrays: Tensor | np.ndarray) -> Outputs:
+        """Run the network on rows of its inputs."""
+        return self._in_batches(lambda *batch: named_outputs(self.network.posterior(*batch)), arrays)
 
-    def _in_batches(
-        self, run: Callable[[Tensor, Tensor], Result], planes: Tensor, features: Tensor
-    ) -> list[Result]:
-        """Every batch is filled to one size, so rounding does not depend on a galaxy's company."""
-        size, outputs = self.network.batch_size, []
+    def crops(self, inputs: Sequence[Inputs]) -> np.ndarray:
+        arrays = stacked(inputs, self.network.input_names)
+        return self._in_batches(lambda *batch: {"crop": self.network.crop(*batch)}, arrays)["crop"]
+
+    def _in_batches(self, run: Callable[..., dict[str, Tensor]], arrays: Sequence[Any]) -> Outputs:
+        def run_batch(*batch: Any) -> Outputs:
+            tensors = run(*(torch.as_tensor(part).to(self.device, torch.float32) for part in batch))
+            return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+
         with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            for first in range(0, len(planes), size):
-                rows = torch.arange(first, first + size).clamp(max=len(planes) - 1)
-                batch = (part[rows].to(self.device, torch.float32) for part in (planes, features))
-                outputs.append(run(*batch))
-        return outputs
-
-    def posteriors(self, output: Output, units: np.ndarray, zeropoints: np.ndarray) -> Mixtures:
-        """Return posteriors in physical units, before any widening."""
-        log_weights, means, covariances = (part.double().numpy() for part in output.mixture)
-        factors = np.linalg.cholesky(covariances * (1 + 1e-6 * np.eye(len(self.axes))))
-        return Mixtures(self.axes, np.exp(log_weights), means + units[:, None], factors, zeropoints)
+            return in_batches(run_batch, arrays, self.recipe.network.batch_size)
 
     def save(self, path: Path) -> None:
         """Write one safetensors file. Matrices that half precision holds exactly are stored in it."""
@@ -107,9 +99,17 @@ class Model:
             "widening": self.widening.model_dump(),
             "history": self.history,
             "prior": self.prior,
+            "graph": self._graph() if self.recipe.network.has_graph else None,
         }
         with atomic_path(path) as temporary:
             temporary.write_bytes(safetensors.torch.save(tensors, {"galpost": json.dumps(about)}))
+
+    def _graph(self) -> Graph:
+        """Tracing takes seconds, and serves every network of the same shape."""
+        key = (self.recipe.network, self.axes, len(self.recipe.band))
+        if key not in _graphs:
+            _graphs[key] = trace(self.network.eval(), len(self.recipe.band))
+        return _graphs[key]
 
     def round_weights(self) -> None:
         """Round the matrices to half precision, which halves the file."""
@@ -120,19 +120,38 @@ class Model:
 
 def load_model(name: ModelName = None, device: str = "cpu") -> Model:
     """Read a model file; by default the bundled one. No code in it is run."""
-    with opened(name) as (about, file):
-        tensors = {key: torch.from_numpy(file.get_tensor(key)).float() for key in file.offset_keys()}
-        recipe = validated(about["recipe"], f"The model {name or BUNDLED}")
+    with opened(name) as (header, file):
+        recipe = validated(header.recipe, f"The model {name or BUNDLED}")
         with torch.device("meta"):
             network = build_network(recipe)
-        network.load_state_dict(tensors, assign=True)
-        widening = Widening.model_validate(about["widening"])
-        if any(len(row) != len(recipe.targets) for row in widening.factors):
-            raise ValueError("its calibration is for other targets")
-        if not all(np.isfinite(tensor.numpy()).all() for tensor in tensors.values()):
-            raise ValueError("some of its numbers are not finite")
-        history = list(about["history"])
-    return Model(recipe, network.to(resolve_device(device)).eval(), widening, history, about.get("prior"))
+        weights = {key: torch.from_numpy(values) for key, values in weights_in(file).items()}
+        network.load_state_dict(weights, assign=True)
+    return Model(
+        recipe, network.to(resolve_device(device)).eval(), header.widening, header.history, header.prior
+    )
+
+
+@dataclass(frozen=True)
+class Loading:
+    """Loads models on one device. Unlike a partial function, it is equal to its copies in a worker."""
+
+    device: str
+
+    def __call__(self, path: Path) -> Model:
+        return load_model(path, self.device)
+
+
+def check_model_output(path: Path, overwrite: bool) -> None:
+    """Refuse now what would otherwise fail only after the training."""
+    check_destination(path, overwrite)
+    if find_spec("onnxscript") is None:
+        raise needs_extra("Saving a model")
+
+
+def gpus_for(device: str) -> int:
+    """Return how many GPUs a run's workers can share."""
+    place = resolve_device(device)
+    return 0 if place.type == "cpu" else torch.cuda.device_count() if place.index is None else 1
 
 
 def resolve_device(name: str) -> torch.device:

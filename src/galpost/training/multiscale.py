@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..core.cutout import Cutout
 from ..network import preparation
 from ..network.designs import MultiscaleSettings
 from ..network.pyramid import LEVELS, SIDE, WINDOW
@@ -17,12 +16,11 @@ _LOG_CROPS = math.log(SMALLEST_CROP), math.log(WINDOW)
 
 
 class Multiscale(Network):
-    window, batch_size, has_scores = WINDOW, 32, True
     feature_shift: Tensor
     feature_scale: Tensor
 
     def __init__(self, settings: MultiscaleSettings, axes: int, bands: int) -> None:
-        super().__init__(axes, settings.dropout)
+        super().__init__(settings, axes)
         features, channels, width = bands * preparation.FEATURES_PER_BAND, settings.channels, settings.width
         self.axes, self.components = axes, settings.components
         self.register_buffer("feature_shift", torch.zeros(features))
@@ -50,9 +48,6 @@ class Multiscale(Network):
                 layer.get_parameter("weight").mul_(0.05)
             self.head.bias[: self.sizes[0]].normal_(0, 0.3)
             self.head.bias.split(self.sizes)[2].fill_(0.9)  # start about as wide as the prior
-
-    def prepare(self, cutout: Cutout) -> preparation.Inputs:
-        return preparation.prepare(cutout)
 
     def standardise(self, features: Tensor, targets: Tensor) -> None:
         super().standardise(features, targets)
@@ -149,15 +144,15 @@ def crop_views(planes: Tensor, cell: Tensor) -> Tensor:
     overlap = covered.diff(dim=2)
     used = torch.stack([torch.ones_like(sizes), sizes**2], 1)[..., None, None].repeat(1, 1, SIDE, SIDE)
     used[1:, :, SIDE // 4 : -SIDE // 4, SIDE // 4 : -SIDE // 4] = 0
-    halfway = torch.einsum("rblpyx,rlux->rblpyu", planes * used, overlap)
-    light, weight = torch.einsum("rblpyu,rlvy->rbpvu", halfway, overlap).unbind(2)
+    overlap = overlap[:, None, :, None]
+    light, weight = (overlap @ (planes * used) @ overlap.mT).sum(2).unbind(2)
     return torch.stack([light, weight / cell[:, None, None, None] ** 2], 2)
 
 
 def _stretch(values: Tensor) -> Tensor:
     """Arsinh, written with operations that PyTorch vectorises on CPUs."""
     magnitude = values.abs()
-    return (magnitude + (magnitude * magnitude + 1).sqrt()).log().copysign(values)
+    return (magnitude + (magnitude * magnitude + 1).sqrt()).log() * values.sign()
 
 
 class _Convolution(nn.Module):

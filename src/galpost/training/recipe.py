@@ -4,14 +4,15 @@ import tomllib
 from importlib import resources
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from ..core.errors import RequestError
 from ..core.quantities import MAG, STRUCTURE, Quantity
 from ..core.validated import NonNegative, Positive, Range, Settings, Share
-from ..network.designs import MultiscaleSettings, VggSettings
+from ..network.designs import AnyNetwork, MultiscaleSettings
+from ..network.model_file import faults_in
 from ..simulation.description import Simulation
 
 RecipeName = str | PathLike[str]
@@ -63,9 +64,7 @@ class Recipe(Simulation):
     """A simulation, and the targets, network and training of a model."""
 
     targets: tuple[Quantity, ...] = Field(STRUCTURE, min_length=1, max_length=16)
-    network: Annotated[MultiscaleSettings | VggSettings, Field(discriminator="architecture")] = (
-        MultiscaleSettings()
-    )
+    network: AnyNetwork = MultiscaleSettings()
     training: Training = Training()
     limits: Limits = Limits()
 
@@ -111,10 +110,7 @@ def validated(values: dict[str, Any], source: str) -> Recipe:
     try:
         return Recipe.model_validate(values)
     except ValidationError as error:
-        faults = (
-            f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".lstrip(": ") for fault in error.errors()[:3]
-        )
-        raise RequestError(f"{source} is not valid. {'; '.join(faults)}.") from None
+        raise RequestError(f"{source} is not valid. {faults_in(error)}.") from None
 
 
 def recipe_values(name: RecipeName, folder: Path = Path(), children: tuple[Path, ...] = ()) -> dict[str, Any]:
@@ -128,7 +124,7 @@ def recipe_values(name: RecipeName, folder: Path = Path(), children: tuple[Path,
     except OSError as error:
         advice = f"Give a TOML file, or one of {', '.join(shipped)}."
         raise RequestError(f"Cannot read the recipe {name}: {error.strerror}. {advice}") from None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise RequestError(f"The recipe {name} is not valid TOML: {error}.") from None
     instruments = values.get("instrument")
     for instrument in instruments if isinstance(instruments, list) else ():

@@ -21,7 +21,7 @@ from ..network.prior import fit_prior
 from ..simulation.scenes import GALAXIES_PER_SKY, Scene, draw_scenes
 from .coverage import best_widening, posteriors_for
 from .examples import CONDITIONS, Examples, collect, stream
-from .models import Model, load_model, resolve_device
+from .models import Model, check_model_output, load_model, resolve_device
 from .optimisation import Curve, Run, optimise
 from .recipe import Recipe, RecipeName, load_recipe
 
@@ -79,14 +79,15 @@ def train(
     """
     deadline = math.inf if minutes is None else time.monotonic() + 60 * minutes
     path, model = Path(output), Model.untrained(load_recipe(recipe))
-    check_destination(path, overwrite)
+    check_model_output(path, overwrite)
     if start is not None:
         _take_weights(model, load_model(start), start)
-    checkpoint = path.with_name(path.name + ".checkpoint")
+    checkpoint, figure = (path.with_name(path.name + end) for end in (".checkpoint", ".png"))
+    check_destination(figure, overwrite or checkpoint.exists())
     with running(model, device, workers, progress) as run:
         run.checkpoint, run.deadline = checkpoint, deadline
         curve = train_on_simulations(model, run)
-    draw_curve(curve, path.with_name(path.name + ".png"))
+    draw_curve(curve, figure)
     finished = curve[-1]["step"] == model.recipe.training.steps
     if finished:
         model.save(path)

@@ -37,15 +37,13 @@ class Vgg(Network):
     scales and zero points of the instruments that it was trained on.
     """
 
-    batch_size, has_scores, uses_psf = 1, False, False
+    settings: VggSettings
 
     def __init__(
         self, settings: VggSettings, axes: int, bands: int, instruments: Sequence[Instrument]
     ) -> None:
-        super().__init__(axes, settings.dropout)
-        self.settings, self.axes, self.instruments = settings, axes, instruments
-        self.components = settings.components
-        self.window = settings.pixels + 2  # so that the reader's rounding of the centre does not matter
+        super().__init__(settings, axes)
+        self.axes, self.instruments = axes, instruments
         self.planes = 3 if bands == 1 else bands
 
         def narrowed(channels: int) -> int:
@@ -78,10 +76,6 @@ class Vgg(Network):
                 head.weight.mul_(0.01)
                 zoom.weight.zero_()
                 zoom.bias.fill_(1)
-
-    @property
-    def field(self) -> int:
-        return self.settings.pixels
 
     def start_from(self, path: Path) -> None:
         """Take all of the VGG but its last layer from weights in torchvision's layout."""
@@ -123,7 +117,7 @@ class Vgg(Network):
 
     def posterior(self, planes: Tensor, features: Tensor) -> Output:
         zoomed, crop = self.transform(planes)
-        mixtures = [reduced(*self.passes(image), self.components) for image in zoomed]
+        mixtures = [reduced(*self.passes(image), self.settings.components) for image in zoomed]
         return Output(self.unscaled(*(torch.stack(part) for part in zip(*mixtures, strict=True))), crop, None)
 
     def crop(self, planes: Tensor, features: Tensor) -> Tensor:
@@ -135,7 +129,9 @@ class Vgg(Network):
         share = self.fc_loc(self.localization(images).flatten(1))
         matrices = share[:, :, None] * torch.eye(2, 3, device=share.device)
         grid = functional.affine_grid(matrices, list(images.shape), align_corners=True)
-        return functional.grid_sample(images, grid, align_corners=True), share[:, 0].abs() * self.field
+        return functional.grid_sample(images, grid, align_corners=True), share[
+            :, 0
+        ].abs() * self.settings.pixels
 
     def passes(self, zoomed: Tensor) -> tuple[Tensor, Tensor]:
         """Return the standardised mean and covariance of each pass over one image.

@@ -13,7 +13,7 @@ from ...core.mixtures import Mixtures
 from ...core.posterior import Posterior
 from ...core.quantities import FLUX, MAG, MAGNITUDES_PER_LOG_FLUX, Quantity, log_units
 from ...core.randomness import stream
-from ...network.model_file import BUNDLED, ModelName, digest_of, from_text, opened
+from ...network.model_file import BUNDLED, ModelName, digest_of, from_text, read_header
 from ...network.prior import priors_for
 
 LogDensity = Callable[[Mapping[str, np.ndarray]], np.ndarray]
@@ -51,9 +51,8 @@ def prior(
             f"pixel_scale and sky_noise must be positive, but are {pixel_scale} and {sky_noise}."
         )
     conditions = (np.array([value], float) for value in (psf_fwhm_pixels, pixel_scale, sky_noise, zeropoint))
-    with opened(model) as (about, _):
-        axes = tuple(Quantity(**target) for target in about["recipe"]["targets"])
-    return ModelPrior(_priors(axes, about.get("prior"), *conditions), "prior")
+    header = read_header(model)
+    return ModelPrior(_priors(header.design.targets, header.prior, *conditions), "prior")
 
 
 @dataclass(frozen=True)
@@ -123,10 +122,10 @@ def _prior_behind(catalog: Catalog, model: ModelName) -> list[float] | None:
     former = json.loads(BUNDLED.with_name("former_priors.json").read_text())
     if digest in former:
         return former[digest]
+    header = read_header(model)
     if digest != digest_of(model):
         raise RequestError("The catalogue was not made by this one model. Give `model` as predict had it.")
-    with opened(model) as (about, _):
-        return about.get("prior")
+    return header.prior
 
 
 def _priors(axes: tuple[Quantity, ...], packed: list[float] | None, *conditions: np.ndarray) -> Mixtures:

@@ -1,0 +1,83 @@
+"""What runs a network, and the posteriors that its outputs stand for."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..core.cutout import Cutout
+from ..core.mixtures import Mixtures
+from ..core.quantities import Quantity, log_units
+from .graph import session_for
+from .model_file import opened, weights_in
+from .preparation import Inputs
+
+Outputs = dict[str, np.ndarray]
+"""A network's ``log_weights``, ``means``, ``covariances``, ``crop`` and so on, with a row for each galaxy."""
+
+
+class Engine(Protocol):
+    """A loaded model: `GraphEngine`, or the one of the training package that uses PyTorch."""
+
+    def prepare(self, cutout: Cutout) -> Inputs: ...
+
+    def run(self, inputs: Sequence[Inputs]) -> Outputs: ...
+
+    def crops(self, inputs: Sequence[Inputs]) -> np.ndarray:
+        """Return the output ``crop`` alone."""
+
+
+class GraphEngine:
+    """Runs the graph that was exported when the model was saved, on the processor."""
+
+    def __init__(self, path: Path) -> None:
+        with opened(path) as (header, file):
+            if header.graph is None:
+                raise ValueError("it has no graph")
+            self._graph, self._settings = header.graph, header.design.network
+            self._session = session_for(header.graph, weights_in(file))
+
+    def prepare(self, cutout: Cutout) -> Inputs:
+        return self._settings.prepare(cutout)
+
+    def run(self, inputs: Sequence[Inputs]) -> Outputs:
+        names, outputs = list(self._graph.inputs), self._graph.outputs
+
+        def run_batch(*arrays: np.ndarray) -> Outputs:
+            return dict(
+                zip(outputs, self._session.run(outputs, dict(zip(names, arrays, strict=True))), strict=True)
+            )
+
+        return in_batches(run_batch, stacked(inputs, names), self._graph.inputs[names[0]][0])
+
+    def crops(self, inputs: Sequence[Inputs]) -> np.ndarray:
+        return self.run(inputs)["crop"]
+
+
+def stacked(inputs: Sequence[Inputs], names: Sequence[str]) -> list[np.ndarray]:
+    return [np.array([getattr(one, name) for one in inputs], np.float32) for name in names]
+
+
+def in_batches(run: Callable[..., Outputs], arrays: Sequence[Any], size: int) -> Outputs:
+    """Every batch is filled to one size, so that rounding does not depend on a galaxy's company."""
+    count = len(arrays[0])
+    batches = (np.arange(first, first + size).clip(max=count - 1) for first in range(0, count, size))
+    parts = [run(*(array[rows] for array in arrays)) for rows in batches]
+    return {name: np.concatenate([part[name] for part in parts])[:count] for name in parts[0]}
+
+
+def units_of(axes: tuple[Quantity, ...], inputs: Sequence[Inputs]) -> np.ndarray:
+    """Return what takes the network's latent values to physical ones, shape ``(rows, axes)``."""
+    return log_units(axes, *np.array([(one.length_unit, one.flux_unit) for one in inputs]).T)
+
+
+def posteriors_from(
+    axes: tuple[Quantity, ...], outputs: Outputs, units: np.ndarray, zeropoints: np.ndarray
+) -> Mixtures:
+    """Return posteriors in physical units, before any widening."""
+    log_weights, means, covariances = (
+        outputs[name].astype(float) for name in ("log_weights", "means", "covariances")
+    )
+    factors = np.linalg.cholesky(covariances * (1 + 1e-6 * np.eye(len(axes))))
+    return Mixtures(axes, np.exp(log_weights), means + units[:, None], factors, zeropoints)
