@@ -7,13 +7,15 @@ units of the noise, given the PSF's width in pixels. It is stored as a Gaussian 
 import numpy as np
 from scipy.special import softmax
 
-from ..core.gaussians import maximised
+from ..core.gaussians import Gaussians, joined, maximised
 from ..core.mixtures import Mixtures
-from ..core.quantities import Quantity
+from ..core.quantities import ABSENT, NONE_BELOW, NUCLEUS_SHARE, Quantity, condition_of
 
 _COMPONENTS, _ITERATIONS, _GALAXIES_PER_COMPONENT = 32, 150, 400
 _PSF_WIDTH = Quantity("psf_fwhm_pixels", "log")
 _BLUR = 0.02  # keeps the mixture smooth, and gives point masses a width
+_FEWEST = 30  # galaxies, for a covariance of ten axes
+_FLAT_WIDTH = 180.0  # degrees: wrapped around the half-turn, such a Gaussian is flat to 1e-8
 
 
 def fit_prior(
@@ -24,23 +26,55 @@ def fit_prior(
     Args:
         axes: The model's targets.
         psf_fwhm_pixels: For each galaxy.
-        latent: Their labels in pixels and units of the noise, on the latent axes.
+        latent: Their labels in pixels and units of the noise, on the latent axes. NaN for the
+            quantities of a component that is absent.
     """
+    axes, rng = (_PSF_WIDTH, *axes), np.random.default_rng(0)
     points = np.column_stack([np.log(psf_fwhm_pixels), latent]).astype(float)
-    points, rng = points[np.isfinite(points).all(1)], np.random.default_rng(0)
+    transforms = np.array([axis.transform for axis in axes])
+    optional = np.array([condition_of(axis.name, axes) is not None for axis in axes])
+    fitted = transforms != "angle"
+    points = points[np.isfinite(points[:, fitted & ~optional]).all(1)]
     count = min(_COMPONENTS, len(points) // _GALAXIES_PER_COMPONENT)
-    if not count:
+    if not count or (np.isfinite(points[:, optional]).sum(0) < _FEWEST).any():
         return None
-    for column in [1 + index for index, axis in enumerate(axes) if axis.transform == "fraction"]:
+    for column in np.flatnonzero(transforms == "fraction"):
         values = points[:, column]
         values += ((values >= 1) * 1.0 - (values <= 0)) * abs(rng.normal(0.15, 0.1, len(values)))
+    for column in np.flatnonzero(optional):
+        _fill_in(points[:, column], points[:, fitted & ~optional & (transforms != "share")], rng)
+
+    # Each Gaussian stands either for galaxies with a nucleus or for those without.
+    absent, groups = (points[:, transforms == "share"] <= NONE_BELOW).any(1), []
+    for rows, columns in ((~absent, fitted), (absent, fitted & (transforms != "share"))):
+        if rows.sum() >= _FEWEST:
+            found = _fitted(points[rows][:, columns], max(round(count * rows.mean()), 1), rng)
+            groups.append(_embedded(found, columns, transforms).scaled(rows.mean()))
+    weights, means, covariances = (part[None] for part in joined(groups))
+    mixture = Mixtures(axes, weights / weights.sum(), means, np.linalg.cholesky(covariances), np.zeros(1))
+    return mixture.pack()[0].tolist()
+
+
+def _fill_in(values: np.ndarray, others: np.ndarray, rng: np.random.Generator) -> None:
+    """Give absent components values like those of the present ones. Only a smooth fit depends on them."""
+    known, design = np.isfinite(values), np.column_stack([np.ones(len(others)), others])
+    trend = design @ np.linalg.lstsq(design[known], values[known])[0]
+    values[~known] = trend[~known] + rng.choice((values - trend)[known], (~known).sum())
+
+
+def _fitted(points: np.ndarray, count: int, rng: np.random.Generator) -> Gaussians:
     standard = points / (points.std(0) + _BLUR)
     distances = np.square(standard - rng.choice(standard, count, replace=False)[:, None]).sum(-1)
-    floor = _BLUR**2 * np.eye(points.shape[1])
-    weights, means, covariances = maximised(points, softmax(-distances / 2, axis=0), floor, _ITERATIONS)
-    factors = np.linalg.cholesky(covariances)
-    mixture = Mixtures((_PSF_WIDTH, *axes), weights[None], means[None], factors[None], np.zeros(1))
-    return mixture.pack()[0].tolist()
+    return maximised(points, softmax(-distances / 2, axis=0), _BLUR**2 * np.eye(points.shape[1]), _ITERATIONS)
+
+
+def _embedded(found: Gaussians, columns: np.ndarray, transforms: np.ndarray) -> Gaussians:
+    """Add the axes that were not fitted: a flat angle, and a share of none."""
+    count, is_angle = len(found.weights), transforms == "angle"
+    means = np.tile(np.where(is_angle, 0, ABSENT), (count, 1))
+    covariances = np.tile(np.diag(np.where(is_angle, _FLAT_WIDTH**2, 1.0)), (count, 1, 1))
+    means[:, columns], covariances[:, *np.ix_(columns, columns)] = found.means, found.covariances
+    return Gaussians(found.weights, means, covariances)
 
 
 def priors_for(
@@ -49,6 +83,7 @@ def priors_for(
     psf_fwhm_pixels: np.ndarray,
     log_units: np.ndarray,
     zeropoints: np.ndarray,
+    nucleus_prior: np.ndarray,
 ) -> Mixtures:
     """Return each galaxy's prior in its own units.
 
@@ -58,12 +93,19 @@ def priors_for(
         psf_fwhm_pixels: For each galaxy; NaN where unknown.
         log_units: The logarithm of a pixel in arcseconds or of the noise, as each axis needs.
         zeropoints: For each galaxy.
+        nucleus_prior: The probability of a nucleus, which prediction puts in place of the training set's.
     """
     joint = Mixtures.unpack((_PSF_WIDTH, *axes), np.array([packed]))
     weights, means, factors = joint.weights[0], joint.means[0], joint.factors[0]
     known = np.isfinite(psf_fwhm_pixels)[:, None]
     deviates = np.nan_to_num((np.log(psf_fwhm_pixels)[:, None] - means[:, 0]) / factors[:, 0, 0])
-    weights = softmax(np.log(weights) - known * (deviates**2 / 2 + np.log(factors[:, 0, 0])), axis=1)
+    logs = np.log(weights) - known * (deviates**2 / 2 + np.log(factors[:, 0, 0]))
+    weights = softmax(logs, axis=1)
+    if NUCLEUS_SHARE in axes and np.ptp(
+        present := 1 * (means[:, joint.axis(NUCLEUS_SHARE.name)] > NONE_BELOW)
+    ):
+        for group, probability in enumerate((1 - nucleus_prior, nucleus_prior)):
+            weights[:, present == group] = probability[:, None] * softmax(logs[:, present == group], axis=1)
     means = means[:, 1:] + deviates[..., None] * factors[:, 1:, 0] + log_units[:, None]
     unconditioned = np.linalg.cholesky(factors[:, 1:] @ factors[:, 1:].transpose(0, 2, 1))
     factors = np.where(known[..., None, None], factors[:, 1:, 1:], unconditioned)

@@ -5,16 +5,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_ndtr, logsumexp, softmax
+from scipy.special import logsumexp, softmax
 
 from ...catalog.results import Catalog
 from ...core.errors import RequestError
 from ...core.mixtures import Mixtures
 from ...core.posterior import Posterior
-from ...core.quantities import FLUX, MAG, MAGNITUDES_PER_LOG_FLUX, Quantity, log_units
+from ...core.quantities import NUCLEUS_PRIORS, NUCLEUS_SHARE, Quantity, log_units
 from ...core.randomness import stream
 from ...network.model_file import BUNDLED, ModelName, digest_of, from_text, read_header
 from ...network.prior import priors_for
+from . import densities
 
 LogDensity = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 _DRAWS_AT_ONCE = 4000  # more would overflow the caches
@@ -26,11 +27,14 @@ class ModelPrior(Posterior):
     def log_density(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
         """Return the joint log density of the quantities in `values`, with the others integrated out.
 
-        It is a density in the quantities' own units, except that a ``bt`` of 0 or 1 has a probability.
+        It is a density in the quantities' own units, except that these have a probability: a ``bt`` of 0 or
+        1, a ``nucleus_share`` of 0, and NaN for a quantity of a component, which says that it is absent.
         """
         arrays = np.broadcast_arrays(*(np.asarray(value, float) for value in values.values()))
-        flat = {name: array.reshape(1, -1) for name, array in zip(values, arrays, strict=True)}
-        return _log_density(self.mixture, flat).reshape(arrays[0].shape)
+        flat = {name: array.ravel() for name, array in zip(values, arrays, strict=True)}
+        return densities.log_density(self.mixture, np.zeros(arrays[0].size, int), flat).reshape(
+            arrays[0].shape
+        )
 
 
 def prior(
@@ -40,6 +44,7 @@ def prior(
     sky_noise: float,
     zeropoint: float = np.nan,
     psf_fwhm_pixels: float = np.nan,
+    nucleus: bool = False,
 ) -> ModelPrior:
     """Return a model's prior for images of this scale and depth, which a catalogue gives for each row.
 
@@ -50,7 +55,10 @@ def prior(
         raise RequestError(
             f"pixel_scale and sky_noise must be positive, but are {pixel_scale} and {sky_noise}."
         )
-    conditions = (np.array([value], float) for value in (psf_fwhm_pixels, pixel_scale, sky_noise, zeropoint))
+    conditions = (
+        np.array([value], float)
+        for value in (psf_fwhm_pixels, pixel_scale, sky_noise, zeropoint, NUCLEUS_PRIORS[nucleus])
+    )
     header = read_header(model)
     return ModelPrior(_priors(header.design.targets, header.prior, *conditions), "prior")
 
@@ -60,7 +68,8 @@ class Reweighting:
     """Joint posterior draws, and the prior that they were made under.
 
     Attributes:
-        draws: By quantity, shape ``(rows, count)``. NaN for rows that were not measured.
+        draws: By quantity, shape ``(rows, count)``. NaN for rows that were not measured, and for the
+            quantities of a component in the draws that lack it.
         log_prior: The model's log prior density of the chosen quantities at each draw.
     """
 
@@ -100,17 +109,23 @@ def reweight(
     conditions = [
         catalog[name].astype(float) for name in ("psf_fwhm_pixels", "arcsec_per_pixel", "sky_noise")
     ]
+    conditions.append(posteriors.zeropoints)
+    conditions.append(
+        catalog["nucleus_prior"] if NUCLEUS_SHARE in posteriors.axes else np.zeros(len(catalog))
+    )
     draws = {quantity.name: np.full((len(catalog), count), np.nan) for quantity in posteriors.quantities}
     log_prior = np.full((len(catalog), count), np.nan)
     measured, object_ids = np.flatnonzero(np.isfinite(posteriors.weights).all(1)), catalog["object_id"]
     for row in measured.tolist():
         for name, values in posteriors.draw(row, count, stream(seed, object_ids[row])).items():
             draws[name][row] = values
-    for rows in np.array_split(measured, len(measured) * count // _DRAWS_AT_ONCE + 1):
-        own = _priors(
-            posteriors.axes, packed, *(column[rows] for column in (*conditions, posteriors.zeropoints))
+    step = _DRAWS_AT_ONCE // count + 1
+    for rows in (measured[first : first + step] for first in range(0, len(measured), step)):
+        own = _priors(posteriors.axes, packed, *(column[rows] for column in conditions))
+        chosen = {own.quantity(name).name: draws[name][rows].ravel() for name in names}
+        log_prior[rows] = densities.log_density(own, np.arange(len(rows)).repeat(count), chosen).reshape(
+            -1, count
         )
-        log_prior[rows] = _log_density(own, {own.quantity(name).name: draws[name][rows] for name in names})
     return Reweighting(draws, log_prior)
 
 
@@ -129,41 +144,9 @@ def _prior_behind(catalog: Catalog, model: ModelName) -> list[float] | None:
 
 
 def _priors(axes: tuple[Quantity, ...], packed: list[float] | None, *conditions: np.ndarray) -> Mixtures:
-    fwhm, pixel_scale, noise, zeropoints = conditions
+    fwhm, pixel_scale, noise, zeropoints, nucleus_prior = conditions
     if packed is None:
         raise RequestError(
             "This model has no stored prior: it was imported, or learnt from too few complete labels."
         )
-    return priors_for(axes, packed, fwhm, log_units(axes, pixel_scale, noise), zeropoints)
-
-
-def _log_density(mixture: Mixtures, values: Mapping[str, np.ndarray]) -> np.ndarray:
-    """Evaluate each row of `mixture` at its own points, which have shape ``(rows, count)``."""
-    names, chosen, latent, log_stretch = [axis.name for axis in mixture.axes], [], [], 0.0
-    for name, points in values.items():
-        quantity = mixture.quantity(name)
-        if quantity is MAG:
-            if np.isnan(mixture.zeropoints).any():
-                raise RequestError("Magnitudes need a zero point. Give one, or use flux.")
-            chosen.append(names.index(FLUX.name))
-            latent.append((points - mixture.zeropoints[:, None]) / MAGNITUDES_PER_LOG_FLUX)
-            log_stretch = log_stretch + np.log(-MAGNITUDES_PER_LOG_FLUX)
-        else:
-            chosen.append(names.index(name))
-            latent.append(quantity.to_latent(points))
-            log_stretch = log_stretch + np.log(quantity.stretch(points))
-    if len(set(chosen)) < len(chosen):
-        raise RequestError("flux and mag are one quantity. Choose either.")
-    # Each axis is conditioned on those before it. A clipped value is no exact one, so fractions come last.
-    fractions = np.array([mixture.axes[axis].transform == "fraction" for axis in chosen])
-    order = np.argsort(fractions, kind="stable")
-    axes, points = np.array(chosen)[order], np.stack(latent, 1)[:, None, order]
-    factors = np.linalg.cholesky(mixture.factors[:, :, axes] @ mixture.factors[:, :, axes].mT)
-    deviates = np.linalg.inv(factors) @ (
-        np.nan_to_num(points, posinf=0, neginf=0) - mixture.means[:, :, axes, None]
-    )
-    logs = -(deviates**2) / 2 - np.log(np.sqrt(2 * np.pi) * factors.diagonal(0, 2, 3)[..., None])
-    clipped = np.broadcast_to(fractions[order, None] & (abs(points - 0.5) >= 0.5), logs.shape)
-    logs[clipped] = log_ndtr((deviates * np.sign(0.5 - points))[clipped])
-    total = logsumexp(logs.sum(2) + np.log(mixture.weights[..., None] + 1e-300), 1)
-    return np.where(np.isfinite(latent).all(0), total - log_stretch, -np.inf)
+    return priors_for(axes, packed, fwhm, log_units(axes, pixel_scale, noise), zeropoints, nucleus_prior)
