@@ -205,10 +205,10 @@ def test_bad_psf_is_named(change, words, tmp_path):
         open_targets(tmp_path / "a.fits", {"psf_file": psfs[0]})
 
 
-def test_noise_alone_does_not_change_a_psf(tmp_path):
+def test_slight_noise_does_not_change_a_psf(tmp_path):
     path = write_hsc(tmp_path / "a.fits")
     for seed in range(20):
-        noisy = galaxy().psf + np.random.default_rng(seed).normal(0, 3e-4, (39, 39))
+        noisy = galaxy().psf + np.random.default_rng(seed).normal(0, 8e-5, (39, 39))
         (psf,) = read(path, psf_file=write(tmp_path / "psf.fits", noisy)).psfs
         np.testing.assert_allclose(psf, noisy / noisy.sum(), atol=1e-8)
 
@@ -328,8 +328,7 @@ def test_bands_are_aligned_and_scaled_to_the_first(tmp_path):
     with pytest.raises(RequestError, match="`bands`"):
         read(table)
     write_plain(tmp_path / "g.fits", **wcs_cards(39.5, 38))
-    with pytest.raises(RowError, match="pixel grid"):
-        read(table, bands=["r", "g"])
+    assert not read(table, bands=["r", "g"]).aligned
 
 
 def test_shared_files_are_opened_once_and_the_reader_pickles(tmp_path):

@@ -16,6 +16,6 @@ def test_every_real_image_and_table_is_read_or_refused_with_a_reason(real_data):
                 assert read_all(path, pixel_scale=0.2)[0].image.any()
             except RequestError as error:
                 refused[path] = str(error)
-    assert {path.parent.name for path in refused} == {"galfit", "euclid"}
+    assert {path.parent.name for path in refused} == {"galfit"}
     assert all("`hdu`" in error for error in refused.values())
     assert all(read_all(path, hdu=1, pixel_scale=0.1) for path in refused)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ..core.errors import RequestError
+from ..core.options import MaskKind
 
 Input = Annotated[
     list[str], Argument(metavar="INPUT...", help="A table, a folder of FITS files, or FITS or .npy files.")
@@ -31,11 +32,16 @@ def input_options(
     psf_file: Annotated[Path | None, Option(help="PSF image for all rows.")] = None,
     psf_fwhm_arcsec: Annotated[float | None, Option(help="Seeing, for a Moffat PSF.")] = None,
     psf_oversampling: Annotated[float | None, Option(help="PSF pixels along one image pixel.")] = None,
+    psf_error: Annotated[float | None, Option(help="Fractional uncertainty of the PSF's width.")] = None,
+    nucleus: Annotated[bool | None, Option(help="Expect a central point source, as in quasars.")] = None,
     variance_file: Annotated[Path | None, Option(help="Noise map, as variance.")] = None,
     sigma_file: Annotated[Path | None, Option(help="Noise map, as standard deviation.")] = None,
     invvar_file: Annotated[Path | None, Option(help="Noise map, as inverse variance or weight.")] = None,
     mask_file: Annotated[Path | None, Option(help="Mask of bad pixels.")] = None,
     mask_bits: Annotated[int | None, Option(help="Sum of the mask's bit values that are bad.")] = None,
+    mask_kind: Annotated[
+        MaskKind | None, Option(help="What the mask marks, if its name and header do not say.")
+    ] = None,
     pixel_scale: Annotated[float | None, Option(help="Arcseconds a pixel.")] = None,
     zeropoint: Annotated[float | None, Option(help="Magnitude of a flux of 1.")] = None,
     hdu: Annotated[str | None, Option(help="Name or number of the image's HDU.")] = None,

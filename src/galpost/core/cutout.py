@@ -1,37 +1,76 @@
 """The pixels around one galaxy, with all that is needed to interpret them."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+
+DEFAULT_PSF_ERROR = 0.01  # what surveys' PSF models achieve at a galaxy's own position and colour
+
+
+class FinePsf(NamedTuple):
+    """A PSF sampled more finely than its image, whose pixel response it includes all the same.
+
+    Attributes:
+        pixels: An odd float32 square, summing to 1, with its source in the middle.
+        oversampling: Its pixels along one of the image's.
+    """
+
+    pixels: np.ndarray
+    oversampling: float
+
+
+class Surroundings(NamedTuple):
+    """The image that some pixels were cut from.
+
+    Attributes:
+        part: Those pixels. Whoever replaces them, as by adding a galaxy, has left this image behind.
+        shape: The whole image's.
+        target: The target's ``(x, y)`` in it.
+        read: Returns the cutout for another window.
+    """
+
+    part: np.ndarray
+    shape: tuple[int, ...]
+    target: tuple[float, float]
+    read: Callable[[int], "Cutout"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cutout:
-    """One target in one or more aligned bands, the first of which is the reference band.
+    """One target in one or more bands, the first of which is the reference band.
 
     Files and the simulator both make cutouts. Planes are C-ordered in native byte order, and may be views
     of a shared image: nothing writes to them. The sky need not have been subtracted.
 
     Attributes:
-        image: Pixel values, float32, shape ``(bands, ny, nx)``. Arbitrary wherever `mask` is set.
+        image: Pixel values, float32, shape ``(bands, ny, nx)``, all at the reference band's zero point.
+            Arbitrary wherever `mask` is set.
         mask: True for unusable pixels, same shape. Covers every non-finite value and non-positive sigma.
         sigma: Standard deviation of each pixel, float32, same shape; None if there is no noise map.
         psfs: One float32 image a band, at the image's sampling, summing to 1 and including the pixel
             response, with its source near the middle; None if the PSF is unknown.
+        fine_psfs: For each band, its PSF at the finer sampling that it came in, if it did; None if none did.
+        psf_error: The fractional uncertainty of the PSF's width; None if unstated. See `psf_uncertainty`.
         psf_from_fwhm: Whether the PSFs are stand-ins made from a width, so that their shape is a guess.
         x: The target's column in `image`, counted from 0 at the first pixel's centre.
         y: The target's row.
         pixel_scale: Arcseconds a pixel.
         zeropoint: Magnitude of a flux of 1 in the reference band; None if unknown.
+        zeropoints: Each band's own, before its pixels were scaled; empty if that is `zeropoint`.
+        bands: The names of all the bands; empty if unknown.
+        other_grids: Where the bands' pixel grids differ, those after the first, which `image` then lacks.
+        nucleus: Whether the target is expected to have a central point source.
+        flags: The flags that reading it raised.
         object_id: Names the galaxy, and keys its random streams.
         origin: The ``(x, y)`` of ``image[:, 0, 0]`` in the file that it was cut from.
         sky_matrix: Arcseconds east and north (rows) for a step in x and y (columns) at the target;
             None without a WCS.
         wcs_cards: The WCS keywords of the file that it was cut from; None without a WCS.
         stem: Names this row's own output files. Safe as a file name, and unlike every other row's.
+        surroundings: What `wider` reads.
 
     Example:
         >>> image = np.ones((1, 64, 64), np.float32)
@@ -44,16 +83,77 @@ class Cutout:
     mask: np.ndarray
     sigma: np.ndarray | None = None
     psfs: tuple[np.ndarray, ...] | None = None
+    fine_psfs: tuple[FinePsf | None, ...] | None = None
+    psf_error: float | None = None
     psf_from_fwhm: bool = False
     x: float
     y: float
     pixel_scale: float
     zeropoint: float | None = None
+    zeropoints: tuple[float, ...] = ()
+    bands: tuple[str, ...] = ()
+    other_grids: tuple["Cutout", ...] = ()
+    nucleus: bool = False
+    flags: frozenset[str] = frozenset()
     object_id: str = ""
     origin: tuple[int, int] = (0, 0)
     sky_matrix: np.ndarray | None = None
     wcs_cards: Mapping[str, Any] | None = None
     stem: str = ""
+    surroundings: Surroundings | None = field(default=None, repr=False)
+
+    @property
+    def psf_uncertainty(self) -> float:
+        """The fractional uncertainty of the PSF's width, stated or not."""
+        return DEFAULT_PSF_ERROR if self.psf_error is None else self.psf_error
+
+    @property
+    def aligned(self) -> bool:
+        """Whether `image` holds every band."""
+        return not self.other_grids
+
+    def per_band(self) -> tuple["Cutout", ...]:
+        """Return a cutout for each band, on its own pixel grid and at its own zero point."""
+        if len(self.image) == 1 and self.aligned:
+            return (self,)
+        others = (replace(other, nucleus=self.nucleus) for other in self.other_grids)
+        return (*map(self._band, range(len(self.image))), *others)
+
+    def _band(self, index: int) -> "Cutout":
+        one, zeropoints = slice(index, index + 1), self.zeropoints
+        gain = np.float32(10 ** (0.4 * (zeropoints[index] - zeropoints[0])) if zeropoints else 1)
+        return replace(
+            self,
+            image=gain * self.image[one],
+            mask=self.mask[one],
+            sigma=None if self.sigma is None else gain * self.sigma[one],
+            psfs=self.psfs and self.psfs[one],
+            fine_psfs=self.fine_psfs[one] if self.fine_psfs and self.fine_psfs[index] else None,
+            zeropoint=zeropoints[index] if zeropoints else self.zeropoint,
+            zeropoints=(),
+            bands=self.bands[one],
+            other_grids=(),
+        )
+
+    def wider(self, window: int) -> "Cutout":
+        """Return up to `window` pixels a side around the target; itself if its image has no more there.
+
+        Only the pixels are read again, so a PSF or flag that was put in since is kept. Widen before
+        `per_band` or `section`, whose results cannot be widened.
+        """
+        around = self.surroundings
+        if around is None or around.part is not self.image:
+            return self
+        rows, columns = window_slices(around.shape, *around.target, window)
+        if (rows.stop - rows.start) * (columns.stop - columns.start) <= self.image[0].size:
+            return self
+        wide = around.read(window)
+        others = tuple(map(Cutout._with_pixels_of, self.other_grids, wide.other_grids))
+        return replace(self._with_pixels_of(wide), other_grids=others)
+
+    def _with_pixels_of(self, other: "Cutout") -> "Cutout":
+        names = ("image", "mask", "sigma", "x", "y", "origin", "surroundings")
+        return replace(self, **{name: getattr(other, name) for name in names})
 
     def section(self, rows: slice, columns: slice) -> "Cutout":
         """Return a part, as a view."""

@@ -162,5 +162,8 @@ FAILURES = (
 
 
 def raise_flags(found: Evidence) -> dict[str, np.ndarray]:
-    """Return, for each flag that has a rule, whether each row carries it."""
-    return {flag.name: np.asarray(flag.rule(found)) for flag in WARNINGS if flag.rule}
+    """Return whether each row carries each flag that has a rule, or that reading a cutout raised."""
+    flags = {flag.name: np.asarray(flag.rule(found)) for flag in WARNINGS if flag.rule}
+    for name in sorted({name for cutout in found.cutouts for name in cutout.flags}):
+        flags[name] = np.array([name in cutout.flags for cutout in found.cutouts]) | flags.get(name, False)
+    return flags

@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from .errors import RowError
 
 PathName = str | PathLike[str]
+MaskKind = Literal["bad", "good", "segments"]
 
 NOISE_FILES = ("variance_file", "sigma_file", "invvar_file")
 FILES = ("file_name", "psf_file", *NOISE_FILES, "mask_file")
 POSITIVE_NUMBERS = ("psf_fwhm_arcsec", "psf_oversampling", "pixel_scale")
-NUMBERS = (*POSITIVE_NUMBERS, "zeropoint")
+NUMBERS = (*POSITIVE_NUMBERS, "zeropoint", "psf_error")
+SWITCHES = ("nucleus",)
 POSITIONS = ("ra", "dec", "x", "y")
 
 # Settings that say the same thing in different ways, so that giving one withdraws the others.
@@ -25,11 +27,15 @@ class InputOptions(TypedDict, total=False):
         psf_file: An image of the PSF, including the pixel response.
         psf_fwhm_arcsec: The observed seeing, for a Moffat PSF.
         psf_oversampling: Pixels of the PSF's image along one pixel of the galaxy's.
+        psf_error: The fractional uncertainty of the PSF's width. With 0, the PSF is exact.
+        nucleus: Whether the targets are expected to have a central point source, as quasars do.
         variance_file: The noise map, as variance.
         sigma_file: The noise map, as standard deviation.
         invvar_file: The noise map, as inverse variance or weight.
         mask_file: Bad pixels.
         mask_bits: The sum of the mask's bit values that mean a bad pixel.
+        mask_kind: What the mask's values other than 0 mark: ``bad`` pixels, ``good`` ones, or the
+            ``segments`` of sources, of which all but the target's are left out.
         pixel_scale: Arcseconds a pixel.
         zeropoint: Magnitude of a flux of 1.
         hdu: Name or number of the HDU that holds the image.
@@ -40,11 +46,14 @@ class InputOptions(TypedDict, total=False):
     psf_file: PathName | None
     psf_fwhm_arcsec: float | None
     psf_oversampling: float | None
+    psf_error: float | None
+    nucleus: bool | None
     variance_file: PathName | None
     sigma_file: PathName | None
     invvar_file: PathName | None
     mask_file: PathName | None
     mask_bits: int | None
+    mask_kind: MaskKind | None
     pixel_scale: float | None
     zeropoint: float | None
     hdu: str | int | None

@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from ..core.errors import RowError
+from .headers import number
 from .layouts import Layer
+from .masks import Mask
 from .wcs import Wcs, matrix_scale, read_wcs, stated_scale
 from .zeropoints import read_zeropoint
 
@@ -14,6 +16,8 @@ Pixels = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 
 _LARGEST = 1e29  # Source Extractor and SWarp write 1e30 where there is no value
 _PADDING_SIDE = 3
+_SATURATION_CARDS = ("SATURATE", "SATLEVEL", "SATUR", "SATURATION")
+_SATURATION_MARGIN = 0.95  # since the card may date from before the sky was subtracted
 
 
 @dataclass(eq=False)
@@ -24,19 +28,17 @@ class Frame:
         image: The pixels.
         noise: The noise map's kind (variance, sigma, invvar or weight) and its pixels, if there is one.
         mask: The mask, if there is one.
-        bad_bits: The mask's bit values that mean a bad pixel, summed; None if all but zero do.
         psf: The PSF that the image's own file holds, if any.
     """
 
     image: Layer
     noise: tuple[str, Layer] | None = None
-    mask: Layer | None = None
-    bad_bits: int | None = None
+    mask: Mask | None = None
     psf: Layer | None = None
 
     def __post_init__(self) -> None:
         self.shape = self.image.shape
-        for layer in (self.noise[1] if self.noise else None, self.mask):
+        for layer in (self.noise[1] if self.noise else None, self.mask.layer if self.mask else None):
             if layer is not None and layer.shape != self.shape:
                 raise RowError(
                     f"{layer.name} has the shape {layer.shape}, but {self.image.name} has {self.shape}."
@@ -56,17 +58,48 @@ class Frame:
             return matrix_scale(self.wcs.matrix(self.shape[1] / 2, self.shape[0] / 2)), "WCS"
         return stated_scale(self.image.plane.header) or stated_scale(self.image.plane.primary)
 
+    @cached_property
+    def corner(self) -> tuple[int, int]:
+        """The ``(x, y)`` of the first pixel in the frame or tract that the image was cut from."""
+        header = self.image.plane.header
+        x, y = (
+            -(number(header, f"LTV{axis}") or 0) or number(header, f"CRVAL{axis}A") or 0 for axis in (1, 2)
+        )
+        return round(x), round(y)
+
+    @cached_property
+    def saturation(self) -> float | None:
+        """The header's pixel value for saturation."""
+        plane = self.image.plane
+        found = [
+            (header, key)
+            for header in (plane.header, plane.primary)
+            for key in _SATURATION_CARDS
+            if key in header
+        ]
+        level = number(*found[0]) if found else None
+        return level if level and level > 0 else None
+
     def zeropoint(self, pixel_scale: float) -> tuple[float, str] | None:
         """Return the header's zero point, and where it says so."""
         return read_zeropoint(self.image.plane, pixel_scale)
 
-    def section(self, rows: slice, columns: slice) -> Pixels:
-        """Return part of the image, its bad pixels, and its sigma if known, as `clean` leaves them."""
+    def section(self, rows: slice, columns: slice, target: tuple[float, float] | None = None) -> Pixels:
+        """Return part of the image, its bad pixels, and its sigma if known, as `clean` leaves them.
+
+        The target's ``(x, y)`` in the whole image says which of a segmentation map's sources to keep.
+        """
         rows, columns = slice(*rows.indices(self.shape[0])), slice(*columns.indices(self.shape[1]))
         with np.errstate(all="ignore"):
-            bad = None if self.mask is None else _flagged(self.mask.read(rows, columns), self.bad_bits)
+            image = self.image.read(rows, columns)
+            here = target and (target[0] - columns.start, target[1] - rows.start)
+            bad = self.mask.bad(rows, columns, image, here) if self.mask else None
+            if self.saturation:
+                saturated = np.asarray(image) >= _SATURATION_MARGIN * self.saturation
+                if saturated.mean() < 0.5:  # or else the card is in other units than the pixels
+                    bad = saturated if bad is None else bad | saturated
             sigma = None if self.noise is None else _sigma(self.noise[0], self.noise[1].read(rows, columns))
-            return clean(self.image.read(rows, columns), bad, sigma)
+            return clean(image, bad, sigma)
 
 
 def clean(image: np.ndarray, bad: np.ndarray | None, sigma: np.ndarray | None) -> Pixels:
@@ -126,12 +159,3 @@ def _sigma(kind: str, values: np.ndarray) -> np.ndarray:
     values = _floats(values, np.float64 if values.itemsize > 4 else np.float32)
     np.sqrt(values, out=values)
     return values if kind == "variance" else np.reciprocal(values, out=values)
-
-
-def _flagged(values: np.ndarray, bits: int | None) -> np.ndarray:
-    values = np.asarray(values)
-    if bits is None:
-        return values != 0
-    if values.dtype.kind not in "iu":
-        return np.isnan(values) | (values.astype(np.int64) & bits != 0)
-    return values & np.array(bits).astype(values.dtype) != 0

@@ -29,7 +29,9 @@ def number(header: Header, keyword: str) -> float | None:
     """Return a card's value if it is a finite number, quoted or not."""
     if isinstance(value := header.get(keyword), str):
         value = _value(value)
-    return float(value) if type(value) not in (str, bool, type(None)) and math.isfinite(value) else None
+    return (
+        None if value is None or isinstance(value, str | bool) or not math.isfinite(value) else float(value)
+    )
 
 
 def count(header: Header, keyword: str, default: int | None = None) -> int:

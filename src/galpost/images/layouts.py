@@ -5,22 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.band_names import WORDS, same_band
 from ..core.errors import RowError
 from ..core.options import OptionNeededError
-from .headers import Header
 from .planes import Plane
 
 NOISE_ROLES = ("variance", "sigma", "invvar", "weight")  # the most trustworthy first
 
 _ROLE_NAMES = {
-    "image": "IMAGE SCI SCIENCE IMG DATA FLUX",
+    "image": "IMAGE SCI SCIENCE IMG DATA FLUX BGSUB",
     "variance": "VARIANCE VAR",
     "sigma": "ERR ERROR SIGMA SIG RMS STD STDDEV NOISE UNCERT UNCERTAINTY",
     "invvar": "INVVAR IVAR",
     "weight": "WHT WEIGHT WEIGHTS WGT",
     "mask": "MASK MSK DQ MASKBITS FLAG FLAGS FLG BPM",
     "psf": "PSF PSFIMAGE",
-    "unused": "CON CTX VAR_POISSON VAR_RNOISE VAR_FLAT AREA BKG BACKGROUND SKY SEG SEGMAP EXP NEXP",
+    "unused": "CON CTX VAR_POISSON VAR_RNOISE VAR_FLAT AREA BKG BACKGROUND SKY SEG SEGMAP EXP NEXP "
+    "SEGMENTATION MASK_FRACTIONS NOISE_REALIZATIONS",
 }
 _ROLES = {name: role for role, names in _ROLE_NAMES.items() for name in names.split()}
 # Astropy's CCDData calls every noise map UNCERT, and names its kind in the card UTYPE.
@@ -30,8 +31,8 @@ UNCERTAINTY_ROLES = {
     "InverseVariance": "invvar",
 }
 
-_BAD_PLANES = ("BAD", "SAT", "SATURATED", "NO_DATA", "UNMASKEDNAN")
-_LEGACY_BAD_BITS = {"g": (2, 5), "r": (3, 6), "z": (4, 7), "i": (14, 15)}  # SATUR and ALLMASK
+_EUCLID_PLANE = re.compile(r"(VIS|[A-Z]+_[A-Z])_[A-Z]+")
+_SHARPEST_BAND = "VIS"  # Euclid's band for shapes, which its cutouts hold beside coarser ones
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Layout:
 
     def __init__(self, planes: list[Plane], name: str) -> None:
         self.name = name
-        self.roles = {plane: _role(plane.header) for plane in planes}
+        self.roles = {plane: _role(plane) for plane in planes}
 
     def find(self, role: str, hdu: str | None, band: str | None) -> Layer:
         """Return the image that a file was given for: the HDU named, or else the only one that it can be."""
@@ -73,7 +74,9 @@ class Layout:
             planes = self._having(*kinds) or self._having(None)
             if not planes and len(self.roles) == 1 and (role != "image" or self._having("unused")):
                 planes = list(self.roles)
-        layers = _in_band(planes, band)
+        layers = _in_band(planes, band, role)
+        if band is None and len(layers) > 1:
+            layers = [layer for layer in layers if band_of(layer) == _SHARPEST_BAND] or layers
         if len(layers) == 1:
             return layers[0]
         bands = list(dict.fromkeys(name for plane in planes for name in _bands(plane)))
@@ -98,6 +101,10 @@ class Layout:
         found: dict[str, Layer] = {}
         for role in {*NOISE_ROLES, "mask", "psf"}.intersection(self.roles.values()):
             planes, images = self._having(role), self._having("image")
+            if len(images) > 1 and band and all(map(_bands, planes)):
+                # A band that lacks a plane must not take another's.
+                planes = [plane for plane in planes if _in_band([plane], band_of(image) or band, role)]
+                images = [plane for plane in images if _in_band([plane], band_of(image) or band, "image")]
             if len(images) > 1 and image.plane in images and (role != "psf" or len(planes) > 1):
                 # Chips or bricks follow one another either plane by plane, or image by image.
                 place = images.index(image.plane)
@@ -106,7 +113,7 @@ class Layout:
                 planes = [planes[place]] if len(planes) == len(images) else following
             for plane in planes:
                 is_stacked_alike = image.place and plane.pixels.shape[:-2] == image.plane.pixels.shape[:-2]
-                layers = [Layer(plane, image.place)] if is_stacked_alike else _in_band([plane], band)
+                layers = [Layer(plane, image.place)] if is_stacked_alike else _in_band([plane], band, role)
                 if layers and plane is not image.plane:
                     found.setdefault(role, layers[0])
         return found
@@ -116,7 +123,7 @@ class Layout:
 
     def _listing(self) -> str:
         sizes = {plane: "x".join(map(str, plane.pixels.shape[::-1])) for plane in self.roles}
-        described = [f"[{p.index}] {_label(p.header) or 'unnamed'} {size}" for p, size in sizes.items()]
+        described = [f"[{p.index}] {label_of(p) or 'unnamed'} {size}" for p, size in sizes.items()]
         return ", ".join(described[:12]) + (", ..." if len(described) > 12 else "")
 
 
@@ -126,35 +133,25 @@ def band_of(layer: Layer) -> str | None:
     return bands[layer.place[-1] if layer.place else 0] if bands else None
 
 
-def bad_bits(mask: Plane, band: str | None) -> int | None:
-    """Return the sum of the bit values that mean a bad pixel, or None if all but zero do."""
-    header = mask.header
-    for cards in (header, mask.primary):
-        bits = [cards.get(f"MP_{name}") for name in _BAD_PLANES]
-        if any(bit is not None for bit in bits) or "MP_DETECTED" in cards:
-            return sum({1 << bit for bit in bits if isinstance(bit, int) and 0 <= bit < 63})
-    if names := [keyword for keyword in header if re.fullmatch(r"MSKN\d+", keyword)]:
-        values = [header.get("MSKM" + key[4:]) for key in names if str(header[key]).upper() in _BAD_PLANES]
-        return sum({value for value in values if isinstance(value, int) and 0 < value < 1 << 63})
-    if _label(header) == "MASKBITS":
-        pairs = [_LEGACY_BAD_BITS[band]] if band in _LEGACY_BAD_BITS else _LEGACY_BAD_BITS.values()
-        return sum(1 << bit for pair in pairs for bit in pair)
-    if _label(header) == "DQ" and mask.primary.get("TELESCOP") == "JWST":
-        return 1  # DO_NOT_USE
-    return None
+def filter_of(layer: Layer) -> str | None:
+    """Return the name that a layer's header gives to its band, or else to its filter."""
+    named = (header.get("FILTER") for header in (layer.plane.header, layer.plane.primary))
+    return band_of(layer) or next((str(name) for name in named if name), None)
 
 
-def _label(header: Header) -> str:
+def label_of(plane: Plane) -> str:
     """Return the most telling of the names that a header gives to its plane."""
+    header = plane.header
     labels = [str(header[key]).upper() for key in ("EXTTYPE", "EXTNAME", "IMAGETYP") if header.get(key)]
     return min(labels, key=lambda label: label not in _ROLES, default="")
 
 
-def _role(header: Header) -> str | None:
+def _role(plane: Plane) -> str | None:
+    header, label = plane.header, label_of(plane)
     if (kind := header.get("UTYPE")) in UNCERTAINTY_ROLES:
         return UNCERTAINTY_ROLES[kind]
-    # Euclid and others put the chip's name first, as in "1-1.E.SCI".
-    role = _ROLES.get(_label(header).rpartition(".")[2])
+    # A chip's name may come first, as in "1-1.E.SCI", or a band's, as in "NIR_Y_RMS".
+    role = _ROLES.get(label) or _ROLES.get(WORDS.split(label)[-1])
     if role is None and "MP_BAD" in header and header.get("ZBITPIX", header.get("BITPIX")) in (8, 16, 32, 64):
         return "mask"
     return role
@@ -164,7 +161,7 @@ def _is_called(plane: Plane, hdu: str) -> bool:
     name, _, version = (part.strip() for part in hdu.upper().partition(","))
     if name.isdecimal():
         return plane.index == int(name)
-    names = (_label(plane.header), str(plane.header.get("EXTNAME")).upper(), "" if plane.index else "PRIMARY")
+    names = (label_of(plane), str(plane.header.get("EXTNAME")).upper(), "" if plane.index else "PRIMARY")
     return name in names and version in ("", str(plane.header.get("EXTVER", 1)))
 
 
@@ -172,6 +169,8 @@ def _bands(plane: Plane) -> list[str]:
     """Return the names of a plane's layers, or nothing if it does not name them all."""
     shape = plane.pixels.shape
     count = shape[-3] if len(shape) > 2 else 1
+    if count == 1 and (named := _EUCLID_PLANE.fullmatch(str(plane.header.get("EXTNAME")))):
+        return [named[1]]
     for header in (plane.header, plane.primary):
         if count == 1 and "BAND" in header:
             return [str(header["BAND"])]
@@ -185,11 +184,14 @@ def _bands(plane: Plane) -> list[str]:
     return []
 
 
-def _in_band(planes: list[Plane], band: str | None) -> list[Layer]:
+def _in_band(planes: list[Plane], band: str | None, role: str) -> list[Layer]:
     """Return the layers that may be the band asked for."""
     layers = []
     for plane in planes:
         *outer, count = plane.pixels.shape[:-2] or (1,)
+        if role == "psf" and len(outer) == 1 and outer[0] * count > 1 and not _bands(plane)[1:]:
+            layers.append(Layer(plane))  # a grid of cells
+            continue
         if any(length > 1 for length in outer):
             raise RowError(
                 f"{plane.name} has the shape {plane.pixels.shape}: more axes than a cube of bands."
@@ -197,7 +199,7 @@ def _in_band(planes: list[Plane], band: str | None) -> list[Layer]:
         chosen = list(range(min(count, 2)))
         if band is not None:
             if names := _bands(plane):
-                chosen = [index for index, name in enumerate(names) if name.lower() == band.lower()]
+                chosen = [index for index, name in enumerate(names) if same_band(name, band)]
             elif count > 1:
                 chosen = [int(band)] if band.isdecimal() and int(band) < count else []
         cube = len(plane.pixels.shape) > 2

@@ -10,12 +10,15 @@ import numpy as np
 from ..core.errors import RowError
 from .headers import Header, number
 
+MAX_STRETCH = 0.03  # the most that two pixel scales may differ, and be taken as one
+
 _KEYWORD = re.compile(
     r"(CTYPE|CRVAL|CRPIX|CDELT|CUNIT|CROTA)[12]|(CD|PC)[12]_[12]|PC00[12]00[12]|PV[12]_\d+"
     r"|[AB]P?_(ORDER|\d+_\d+)|LONPOLE|LATPOLE|RADESYS|RADECSYS|EQUINOX"
 )
 _BEYOND_TANGENT = ("PV", "A_", "PC0")
 _SCALE_CARDS = ("PIXSCALE", "PIXELSCL", "PIXSCAL1", "PIXSCL", "SECPIX", "SECPIX1")
+_SIP_TERMS = ("A_", "B_", "AP_", "BP_")
 _MAX_DEGREES = 0.1  # a pixel: anything larger is a placeholder, such as the default of 1
 
 Matrix = tuple[float, float, float, float]
@@ -27,6 +30,8 @@ def read_wcs(header: Header, name: str) -> "Wcs | None":
     if not all(kind.startswith(("RA--", "DEC-")) or kind[1:4] in ("LON", "LAT") for kind in kinds):
         return None
     cards = {keyword: header[keyword] for keyword in filter(_KEYWORD.fullmatch, header)}
+    if not kinds[0].endswith("-SIP"):  # drizzled images keep their exposures' terms, which no longer apply
+        cards = {keyword: value for keyword, value in cards.items() if not keyword.startswith(_SIP_TERMS)}
     linear = _linear(cards)
     in_degrees = all(str(cards.get(key) or "deg").lower().startswith("deg") for key in ("CUNIT1", "CUNIT2"))
     if in_degrees and not 0 < matrix_scale(linear) < _MAX_DEGREES:

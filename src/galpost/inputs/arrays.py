@@ -2,23 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..core.cutout import Cutout, window_slices
+from ..core.cutout import Cutout, Surroundings, window_slices
 from ..core.errors import RequestError, RowError
-from ..core.options import InputOptions, OptionNeededError
+from ..core.options import NUMBERS, POSITIONS, SWITCHES, InputOptions, OptionNeededError
 from ..images.frames import Frame, clean
 from ..images.headers import Header
 from ..images.layouts import NOISE_ROLES, UNCERTAINTY_ROLES, Layer
+from ..images.masks import Mask
 from ..images.planes import Plane
 from ..tables.identifiers import ROW, STEM
 from .reader import FileReader
 from .settings import Row, Settings, overridden
 
 _PLANES = ("psf", "variance", "sigma", "invvar", "mask")
-_COLUMNS = ("object_id", "x", "y", "ra", "dec", "pixel_scale", "zeropoint", "psf_fwhm_arcsec")
+_COLUMNS = ("object_id", *POSITIONS, *NUMBERS, *SWITCHES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,9 @@ class Images:
         pixel_scale: Arcseconds a pixel.
         zeropoint: Magnitude of a flux of 1.
         psf_fwhm_arcsec: The observed seeing, where there is no `psf`.
+        psf_oversampling: Pixels of `psf` along one of the image's.
+        psf_error: The fractional uncertainty of the PSF's width.
+        nucleus: Whether the target is expected to have a central point source.
 
     Example:
         >>> field = galpost.Images(np.ones((200, 300)), x=[40, 250], y=[60, 120], pixel_scale=0.168)
@@ -63,6 +68,9 @@ class Images:
     pixel_scale: Any = None
     zeropoint: Any = None
     psf_fwhm_arcsec: Any = None
+    psf_oversampling: Any = None
+    psf_error: Any = None
+    nucleus: Any = None
 
 
 class ArrayReader(FileReader):
@@ -109,14 +117,14 @@ class ArrayReader(FileReader):
         return {name: self._layer(v, band) if isinstance(v, Plane) else v for name, v in settings.items()}
 
     def _layer(self, plane: Plane, band: str | None) -> Layer:
-        """Return a band of a cube: by its place among `bands` if they name all, or else by its number."""
+        """Return a band of a cube: by its number, or else by its place among `bands` if they name all."""
         count = len(plane.pixels)
         if plane.pixels.ndim == 2 or count == 1:
             return Layer(plane, (0,) * (plane.pixels.ndim - 2))
+        if all(name and name.isdecimal() and int(name) < count for name in self.bands):
+            return Layer(plane, (int(band or 0),))
         if count == len(self.bands):
             return Layer(plane, (self.bands.index(band),))
-        if band and band.isdecimal() and int(band) < count:
-            return Layer(plane, (int(band),))
         raise OptionNeededError(
             f"{plane.name} has {count} layers. Name each in `bands`, or give numbers there."
         )
@@ -141,7 +149,9 @@ class CutoutReader:
             raise RowError(f"x, y = {whole.x:g}, {whole.y:g} is outside the cutout.", "outside_image")
         part = whole.section(*window_slices(whole.image.shape, whole.x, whole.y, window))
         image, mask, sigma = clean(part.image, part.mask != 0, part.sigma)
-        return replace(part, image=image, mask=mask, sigma=sigma, object_id=row["object_id"], stem=row[STEM])
+        around = Surroundings(image, (height, width), (whole.x, whole.y), partial(self.read, row))
+        names = {"object_id": row["object_id"], "stem": row[STEM]}
+        return replace(part, image=image, mask=mask, sigma=sigma, surroundings=around, **names)
 
     def frame(self, row: Row) -> Frame:
         whole = self.cutouts[row[ROW]]
@@ -149,15 +159,19 @@ class CutoutReader:
             Layer(Plane(pixels, f"cutout {row['object_id']}", whole.wcs_cards or {}), (0,))
             for pixels in (whole.image, whole.mask, whole.sigma)
         )
-        return Frame(image, None if whole.sigma is None else ("sigma", sigma), mask)
+        return Frame(image, None if whole.sigma is None else ("sigma", sigma), Mask(mask, "bad"))
 
     def contents(self) -> list[Any]:
         """Return everything that decides the cutouts."""
-        return [
-            part
-            for c in self.cutouts
-            for part in (c.image, c.mask, c.sigma, *(c.psfs or ()), (c.x, c.y, c.pixel_scale, c.zeropoint))
-        ]
+        return [part for cutout in self.cutouts for one in cutout.per_band() for part in _deciding(one)]
+
+
+def _deciding(cutout: Cutout) -> list[Any]:
+    stated = (cutout.x, cutout.y, cutout.pixel_scale, cutout.zeropoint)
+    added: list[Any] = [cutout.psf_error, cutout.nucleus or None, sorted(cutout.flags) or None]
+    added += [part for fine in cutout.fine_psfs or () for part in fine or ()]
+    planes = [cutout.image, cutout.mask, cutout.sigma, *(cutout.psfs or ())]
+    return [*planes, stated, *(part for part in added if part is not None)]
 
 
 def _rank(value: Any) -> int:

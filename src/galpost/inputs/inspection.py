@@ -129,10 +129,12 @@ def _position(row: Row, frame: Frame, cutout: Cutout) -> Fact:
 def _mask_origin(frame: Frame) -> str:
     if frame.mask is None:
         return "invalid values only: there is no mask"
-    if frame.bad_bits is None:
-        return f"{frame.mask.name}, any value but 0"
-    bits = [str(bit) for bit in range(64) if frame.bad_bits >> bit & 1]
-    return f"{frame.mask.name}, bits {', '.join(bits) or 'none'}"
+    layer, kind, bits = frame.mask
+    if kind in ("good", "segments"):
+        return f"{layer.name}, " + ("where it is 0" if kind == "good" else "the other sources' segments")
+    if bits is None:
+        return f"{layer.name}, any value but 0"
+    return f"{layer.name}, bits {', '.join(str(bit) for bit in range(64) if bits >> bit & 1) or 'none'}"
 
 
 def _measured(cutout: Cutout, band: int) -> dict[str, Fact]:

@@ -2,9 +2,9 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from ..core.errors import RequestError, RowError
 from ..core.options import (
@@ -13,7 +13,9 @@ from ..core.options import (
     NOISE_FILES,
     NUMBERS,
     POSITIVE_NUMBERS,
+    SWITCHES,
     InputOptions,
+    MaskKind,
     OptionNeededError,
 )
 from ..images.frames import Frame
@@ -24,6 +26,8 @@ Row = Mapping[str, Any]
 Settings = dict[str, Any]
 
 _LARGEST_CUTOUT = 1024  # pixels: in a larger image, a blank position cannot mean the centre
+_LARGEST_PSF_ERROR = 0.5  # beyond it, a percentage was meant
+_ANSWERS = dict.fromkeys(("true", "t", "yes", "y"), True) | dict.fromkeys(("false", "f", "no", "n"), False)
 
 
 def checked_options(options: InputOptions) -> Settings:
@@ -36,9 +40,9 @@ def checked_options(options: InputOptions) -> Settings:
     for names in ALTERNATIVES:
         if len(both := [f"`{name}`" for name in names if name in given]) > 1:
             raise RequestError(f"{' and '.join(both)} say the same thing in two ways. Give one of them.")
-    for name in given.keys() & NUMBERS:
+    for name in given.keys() & {*NUMBERS, *SWITCHES}:
         try:
-            given[name] = _number(given[name], name, f"`{name}`")
+            given[name] = _READERS[name](given[name], name, f"`{name}`")
         except RowError as error:
             raise RequestError(str(error)) from None
     for name in given.keys() & FILES:
@@ -49,6 +53,8 @@ def checked_options(options: InputOptions) -> Settings:
         given["hdu"] = str(given["hdu"])
     if not 0 <= given.get("mask_bits", 0) < 1 << 63:
         raise RequestError(f"`mask_bits` is {given['mask_bits']}. Give the sum of the bad bits' values.")
+    if given.get("mask_kind", "bad") not in get_args(MaskKind):
+        raise RequestError(f"`mask_kind` is {given['mask_kind']!r}. Give {', '.join(get_args(MaskKind))}.")
     if bands := given.pop("bands", None):
         given["bands"] = bands = (bands,) if isinstance(bands, str) else tuple(map(str, bands))
         if len({band.lower() for band in bands}) < len(bands):
@@ -133,11 +139,17 @@ def _pair(row: Row, first: str, second: str) -> tuple[Any, Any] | None:
 
 
 def _cells(row: Row, suffix: str) -> Settings:
-    cells: Settings = {}
-    for name in (*FILES, *NUMBERS):
-        if name + suffix in row and not is_empty(value := row[name + suffix]):
-            cells[name] = str(value).strip() if name in FILES else _number(value, name, name + suffix)
-    return cells
+    return {
+        name: read(value, name, name + suffix)
+        for name, read in _READERS.items()
+        if name + suffix in row and not is_empty(value := row[name + suffix])
+    }
+
+
+def _switch(value: Any, name: str, label: str) -> bool:
+    if (answer := _ANSWERS.get(str(value).strip().lower(), number_in(value))) not in (0, 1):
+        raise RowError(f"{label} is {value!r}. Give true or false, or 1 or 0.")
+    return bool(answer)
 
 
 def _number(value: Any, name: str, label: str) -> float:
@@ -147,4 +159,13 @@ def _number(value: Any, name: str, label: str) -> float:
         raise RowError(f"{label} is {number:g}. Give a positive number.")
     if name == "zeropoint" and not abs(number) < MAX_ZEROPOINT:
         raise RowError(f"{label} is {number:g}. Give the magnitude of a flux of 1, such as 27.")
+    if name == "psf_error" and not 0 <= number <= _LARGEST_PSF_ERROR:
+        raise RowError(f"{label} is {number:g}. Give a fraction up to {_LARGEST_PSF_ERROR}, such as 0.02.")
     return number
+
+
+_READERS: dict[str, Callable[[Any, str, str], Any]] = {
+    **dict.fromkeys(FILES, lambda value, *_: str(value).strip()),
+    **dict.fromkeys(NUMBERS, _number),
+    **dict.fromkeys(SWITCHES, _switch),
+}

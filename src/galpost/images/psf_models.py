@@ -1,0 +1,205 @@
+"""What a PSF file holds: one image, a grid of cells, or images with weights that vary across the field."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..core.band_names import same_band
+from ..core.errors import RowError
+from ..core.options import OptionNeededError
+from .frames import Frame
+from .headers import Header, number
+from .layouts import Layer
+from .psfs import ReadPsf, imaged_psf, modelled_psf, stated_oversampling
+from .wcs import MAX_STRETCH
+
+_RUBIN_CELL = 150  # pixels, counted from the tract's corner
+_PSFIELD_UNIT = 1000  # pixels: SDSS's polynomials take positions in thousands
+
+
+class PsfModel(Protocol):
+    def at(self, x: float, y: float, frame: Frame) -> ReadPsf:
+        """Return the PSF at a position in an image. Raises `RowError` if there is none."""
+
+
+def model_of(layer: Layer, oversampling: float | None) -> PsfModel:
+    """Return the PSF that an image holds, or the grid of them that a plane with four axes does."""
+    oversampling = oversampling or stated_oversampling(layer)
+    if len(layer.plane.pixels.shape) == 4 and not layer.place:
+        return _Cells(layer, oversampling or 1)
+    stated = None if oversampling else Frame(layer).pixel_scale
+    return _Fixed(imaged_psf(layer, oversampling or 1), stated and stated[0])
+
+
+@dataclass(frozen=True)
+class _Fixed:
+    psf: ReadPsf
+    pixel_scale: float | None
+
+    def at(self, x: float, y: float, frame: Frame) -> ReadPsf:
+        own, image = self.pixel_scale, self.pixel_scale and frame.pixel_scale
+        if own and image and abs(own / image[0] - 1) > MAX_STRETCH:
+            raise OptionNeededError(
+                f"The PSF's header gives {own:.4g} arcseconds a pixel, and that of {frame.image.name} "
+                f"{image[0]:.4g}. Give their ratio, or 1, as `psf_oversampling`."
+            )
+        return self.psf
+
+
+class _Cells:
+    """Rubin's coadds have a PSF for each cell that the image touches, and NaN for a cell without data."""
+
+    def __init__(self, layer: Layer, oversampling: float) -> None:
+        self._counts = layer.plane.pixels.shape[:2]
+        self._cell = lru_cache(64)(lambda place: imaged_psf(Layer(layer.plane, place), oversampling))
+
+    def at(self, x: float, y: float, frame: Frame) -> ReadPsf:
+        place = []
+        for count, side, position, start in zip(
+            self._counts, frame.shape, (y, x), frame.corner[::-1], strict=True
+        ):
+            offset, cell = start % _RUBIN_CELL, float(_RUBIN_CELL)
+            if math.ceil((offset + side) / cell) != count:  # another grid, which can only be taken to be even
+                offset, cell = 0, side / count
+            place.append(min(int((position + 0.5 + offset) / cell), count - 1))
+        return self._cell(tuple(place))
+
+
+@dataclass(frozen=True, eq=False)
+class PolynomialPsf:
+    """A sum of images, each weighted by powers of the position.
+
+    Attributes:
+        terms: The images, shape ``(n, ny, nx)``.
+        powers: Each one's powers of x and y, shape ``(n, 2)``. See `psfex_powers`.
+        zero: The ``(x, y)``, counted from 1, from which positions are taken.
+        scale: Their units along x and y.
+        oversampling: The terms' pixels along one of the image's.
+        error: The fractional uncertainty of the width, if known.
+        name: Says where it is from, in messages.
+    """
+
+    terms: np.ndarray
+    powers: np.ndarray
+    zero: Sequence[float]
+    scale: Sequence[float]
+    oversampling: float = 1
+    error: float | None = None
+    name: str = "model"
+
+    def at(self, x: float, y: float, frame: Frame | None = None) -> ReadPsf:
+        with np.errstate(all="ignore"):
+            weights = (((np.array([x, y]) + 1 - self.zero) / self.scale) ** self.powers).prod(axis=1)
+            pixels = (weights @ self.terms.reshape(len(weights), -1)).reshape(self.terms.shape[1:])
+        return modelled_psf(pixels, self.name, self.oversampling, self.error)
+
+
+def psfex_powers(groups: Sequence[int], degrees: Sequence[int]) -> np.ndarray:
+    """Return the variables' powers in PSFEx's order, given their groups, from 0, and the groups' degrees."""
+    choices = itertools.product(*(range(degrees[group] + 1) for group in reversed(groups)))
+    powers = np.array([choice[::-1] for choice in choices], int)
+    totals = powers @ (np.array(groups, int)[:, None] == np.arange(len(degrees)))
+    return powers[(totals <= degrees).all(axis=1)]
+
+
+@dataclass(frozen=True)
+class _Nearest:
+    """A model for each part of a mosaic."""
+
+    parts: Sequence[PolynomialPsf]
+
+    def at(self, x: float, y: float, frame: Frame) -> ReadPsf:
+        return min(self.parts, key=lambda part: math.dist(part.zero, (x + 1, y + 1))).at(x, y)
+
+
+@dataclass(frozen=True)
+class _OfParent:
+    """A model of the whole frame, from which an image may have been cut."""
+
+    model: PolynomialPsf
+
+    def at(self, x: float, y: float, frame: Frame) -> ReadPsf:
+        return self.model.at(x + frame.corner[0], y + frame.corner[1])
+
+
+def model_in_tables(
+    path: str, hdu: str | None, band: str | None, oversampling: float | None
+) -> PsfModel | None:
+    """Return the PSFEx model or the SDSS ``psField`` that a sound FITS file holds, if it does."""
+    from .cfitsio import open_fits
+
+    try:
+        with open_fits(path) as file, np.errstate(all="ignore"):
+            tables = {
+                index: file[index]
+                for index in range(1, len(file))
+                if file[index].get_exttype() == "BINARY_TBL"
+                and (not (hdu or "").isdecimal() or hdu == str(index))
+            }
+            columns = {index: {name.upper() for name in one.get_colnames()} for index, one in tables.items()}
+            if found := [index for index in tables if "PSF_MASK" in columns[index]]:
+                return _psfex([tables[index] for index in found], path, oversampling)
+            if found := [index for index in tables if "RROWS" in columns[index]]:
+                names = str(file[0].read_header().get("FILTERS", "u g r i z")).split()
+                chosen = [index for index in found if len(found) == 1 or same_band(band, names[index - 1])]
+                if not chosen:
+                    raise OptionNeededError(f"{path} has the bands {', '.join(names)}. Choose with `bands`.")
+                return _psfield(tables[chosen[0]].read(lower=True, vstorage="object"), path)
+    except OptionNeededError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise RowError(f"Cannot read the PSF model {path}: {' '.join(str(error).split())}.") from error
+    return None
+
+
+def _psfex(tables: list[Any], path: str, oversampling: float | None) -> PsfModel:
+    headers = [dict(table.read_header()) for table in tables]
+    # Only galpost's own models, which state their error, count all their parts in one image's pixels.
+    if len(tables) > 1 and "PSFERROR" not in headers[0]:
+        raise OptionNeededError(
+            f"{path} has a model for each of {len(tables)} chips. Choose one, as in '{path}[1]'."
+        )
+    pairs = zip(tables, headers, strict=True)
+    return _Nearest(
+        [_psfex_part(table["PSF_MASK"].read(), cards, path, oversampling) for table, cards in pairs]
+    )
+
+
+def _psfex_part(cell: np.ndarray, cards: Header, path: str, oversampling: float | None) -> PolynomialPsf:
+    terms = cell.astype(float).reshape(-1, cards["PSFAXIS2"], cards["PSFAXIS1"])
+    variables = range(1, cards.get("POLNAXIS", 0) + 1)
+    groups = [cards[f"POLGRP{variable}"] - 1 for variable in variables]
+    degrees = [cards[f"POLDEG{group + 1}"] for group in range(max(groups, default=-1) + 1)]
+    counts = [math.comb(degree + groups.count(group), degree) for group, degree in enumerate(degrees)]
+    if math.prod(counts) != len(terms) or len(groups) > 8:
+        raise ValueError("its images do not match its polynomial")
+    all_powers = psfex_powers(groups, degrees)
+    powers, zero, scale = np.zeros((len(terms), 2), int), [0.0, 0.0], [1.0, 1.0]
+    for variable in variables:
+        name = str(cards.get(f"POLNAME{variable}")).strip().upper()
+        if name[0] in "XY" and "_IMAGE" in name:
+            axis = "XY".index(name[0])
+            powers[:, axis] = all_powers[:, variable - 1]
+            zero[axis], scale[axis] = float(cards[f"POLZERO{variable}"]), float(cards[f"POLSCAL{variable}"])
+        else:  # such as a magnitude, which is left at the middle of its range
+            terms[all_powers[:, variable - 1] > 0] = 0
+    oversampling = oversampling or 1 / (number(cards, "PSF_SAMP") or 1)
+    return PolynomialPsf(terms, powers, zero, scale, oversampling, number(cards, "PSFERROR"), path)
+
+
+def _psfield(rows: np.ndarray, path: str) -> PsfModel:
+    """Each row is an eigenimage, with a polynomial for its weight whose unused entries hold rubbish."""
+    powers = np.array(list(np.ndindex(rows["c"].shape[1:])))
+    used = (powers[:, 0] < rows["ncol_b"][:, None]) & (powers[:, 1] < rows["nrow_b"][:, None])
+    weights = np.where(used, rows["c"].reshape(len(rows), -1), 0)[:, used.any(axis=0)]
+    images = np.array([row["rrows"].reshape(row["rnrow"], row["rncol"]) for row in rows], float)
+    terms = np.tensordot(weights.T, images, 1)
+    # SDSS counts from the first pixel's corner.
+    return _OfParent(
+        PolynomialPsf(terms, powers[used.any(axis=0)], (0.5, 0.5), (_PSFIELD_UNIT,) * 2, name=path)
+    )

@@ -1,0 +1,219 @@
+"""Mending PSF images that were cut from a star or saved carelessly. A sound one comes back unchanged.
+
+Lengths are in the PSF's own pixels. Inside this module NaN marks a pixel that is not the star's.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from .psf_shapes import denoised, extended
+
+_NEGLIGIBLE = 0.003  # of the PSF's light: a tenth of the best fluxes' errors
+_NOISY = 0.005  # the noise in the PSF's sum, over that sum. Surveys' own models reach half of this
+_CUT_LEVEL = 0.0075  # of the peak, at the edge. Seeing has a tenth of its light below it
+# No PSF strays from its ring by this times (FWHM / radius)^2 of its peak: a Lorentzian itself has 0.25.
+_ENVELOPE = 0.6
+_FAINTEST_JUNK = 0.003  # of the peak: brighter than diffraction spikes where the envelope is this low
+_SHALLOWEST_WINGS, _USUAL_WINGS = 2, 3  # powers of the radius. Seeing has 11/3, and diffraction 3
+_FEWEST_EDGE_PIXELS = 12
+
+
+class Repaired(NamedTuple):
+    """A PSF with a peak near 1.
+
+    Attributes:
+        noise: The scatter that was smoothed away, over the peak.
+        missing: The share of its light that was guessed, beyond the image's edge.
+    """
+
+    pixels: np.ndarray
+    noise: float = 0.0
+    missing: float = 0.0
+
+
+def repaired(pixels: np.ndarray) -> Repaired:
+    """Remove padding, junk, a background and noise, and continue wings that were cut off.
+
+    Raises `ValueError`, with the end of a sentence about the PSF, if it is beyond repair.
+    """
+    pixels, padding = trimmed(pixels)
+    peak = _place_of(np.argmax(pixels), pixels)
+    if _may_hold_junk(pixels, peak):
+        pixels, peak = _without_junk(pixels)
+    level, scatter = _background(pixels, peak, padding)
+    if not (height := pixels[peak] - level) > 0:
+        raise ValueError("has no flux")
+    pixels, noise = (pixels - level) / height, scatter / height
+    known = pixels == pixels
+    pixels[~known] = 0
+    if noise * math.sqrt(np.count_nonzero(known)) > _NOISY * pixels.sum() and not _is_cut(
+        pixels, peak, noise
+    ):
+        pixels = denoised(pixels, known, peak, _width(pixels, peak), noise)
+    else:
+        noise = 0.0
+    return with_wings(pixels)._replace(noise=noise)
+
+
+def with_wings(pixels: np.ndarray) -> Repaired:
+    """Continue a PSF beyond an edge that it is still bright at."""
+    pixels = pixels / pixels.max()
+    peak = _place_of(np.argmax(pixels), pixels)
+    if not _is_cut(pixels, peak, 0):
+        return Repaired(pixels)
+    whole = extended(pixels, peak, _width(pixels, peak))
+    return Repaired(whole, missing=float(1 - pixels.sum() / whole.sum()))
+
+
+def trimmed(pixels: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return an image without the outer rows and columns that hold one value, and the innermost's value."""
+    value = math.nan
+    for _ in range(4):  # twice over, since padding may have been padded
+        # The first and last lines are enough to pass most images at once.
+        ends = pixels[:: max(len(pixels) - 1, 1)]
+        if not (ends.max(1) > ends.min(1)).all():
+            varied = np.flatnonzero(np.fmax.reduce(pixels, 1) > np.fmin.reduce(pixels, 1))
+            if len(varied) == 0:
+                raise ValueError("does not look like a point source" if pixels.any() else "has no flux")
+            outside = [row for row in (varied[0] - 1, varied[-1] + 1) if 0 <= row < len(pixels)]
+            # A PSF of a few pixels needs the zeros around it.
+            if outside and varied[-1] - varied[0] >= 4:
+                value, pixels = float(pixels[outside[0], 0]), pixels[varied[0] : varied[-1] + 1]
+        elif _ % 2 and math.isnan(value):
+            return pixels.T, value
+        pixels = pixels.T
+    return pixels, value
+
+
+def _place_of(index: np.intp, pixels: np.ndarray) -> tuple[int, int]:
+    return divmod(int(index), pixels.shape[1])
+
+
+@lru_cache(maxsize=16)
+def _geometry(shape: tuple[int, ...], peak: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """Return each pixel's squared distance from the peak, and the flat indices from the furthest inwards."""
+    squares = (np.arange(shape[0]) - peak[0])[:, None] ** 2 + (np.arange(shape[1]) - peak[1]) ** 2
+    return squares.astype(float), np.argsort(-squares, axis=None, kind="stable")
+
+
+def _width(light: np.ndarray, peak: tuple[int, int]) -> float:
+    """Return a rough FWHM, from the row and the column through the peak. It errs on the broad side."""
+    runs = []
+    for line, middle in ((light[peak[0]], peak[1]), (light[:, peak[1]], peak[0])):
+        faint = (~(line > light[peak] / 2)).tolist()
+        runs.append([*faint[middle:], True].index(True) + [*faint[middle::-1], True].index(True))
+    return max(runs) - 0.5
+
+
+def _tolerance(shape: tuple[int, ...], peak: tuple[int, int], width: float) -> np.ndarray:
+    return np.maximum(_ENVELOPE * max(width, 2) ** 2 / (_geometry(shape, peak)[0] + 0.1), _FAINTEST_JUNK)
+
+
+def _may_hold_junk(pixels: np.ndarray, peak: tuple[int, int]) -> bool:
+    light = pixels - pixels[0, 0]
+    is_inner = all(
+        side // 4 <= place < side - side // 4 for place, side in zip(peak, pixels.shape, strict=True)
+    )
+    limit = light[peak] * _tolerance(pixels.shape, peak, _width(light, peak))
+    return not (is_inner and (np.abs(light) < limit).all())
+
+
+def _without_junk(pixels: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
+    """Return the star and its peak. Neighbours and hot pixels take their ring's value; borders become NaN."""
+    from scipy import ndimage
+
+    peak = _star_near_the_middle(pixels)
+    rings = np.rint(np.sqrt(_geometry(pixels.shape, peak)[0])).astype(int)
+    usable = np.isfinite(pixels)
+    profile = _ring_medians(pixels, rings, usable)
+    # The star ends where its profile has levelled out, which junk further away cannot change.
+    places = np.arange(len(profile))
+    further = profile[np.minimum(places + 1 + places // 3, len(profile) - 1)]
+    end = int(np.argmax((np.abs(profile - further) <= 0.02 * (profile[0] - profile)) & (places > 1)))
+    level = profile[end or -1]
+    if not (height := pixels[peak] - level) > 0:
+        raise ValueError("has no flux")
+    width = _width(pixels - level, peak)
+    if not usable[rings <= 1.5 * width].all():
+        raise ValueError("has NaN or infinite pixels in its core")
+    noise = 1.48 * np.median(np.abs(pixels - profile[rings])[usable & (np.abs(rings - end) <= 1)])
+    expected = np.fmin.accumulate(np.maximum(profile, level - 0.03 * height))[rings]
+    limit = height * _tolerance(pixels.shape, peak, width) + 5 * noise
+    strays = usable & (np.abs(pixels - expected) > limit)
+    # A neighbour's own wings reach beyond the pixels that give it away.
+    usable &= ~(ndimage.binary_dilation(strays, iterations=math.ceil(width / 2)) & (rings > 1.5 * width))
+    is_mendable = np.bincount(rings.ravel(), usable.ravel()) > np.bincount(rings.ravel()) / 2
+    is_mendable = np.logical_and.accumulate(is_mendable)
+    mended = np.where(
+        usable, pixels, np.where(is_mendable, _ring_medians(pixels, rings, usable), np.nan)[rings]
+    )
+    return mended, peak
+
+
+def _ring_medians(pixels: np.ndarray, rings: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    order = np.lexsort((pixels[usable], rings[usable]))
+    counts = np.bincount(rings[usable], minlength=rings.max() + 1)
+    middles = np.cumsum(counts) - (counts + 1) // 2
+    return np.where(counts, pixels[usable][order][np.minimum(middles, len(order) - 1)], np.nan)
+
+
+def _star_near_the_middle(pixels: np.ndarray) -> tuple[int, int]:
+    """Climb from the middle in long steps, so that a brighter neighbour or border is passed over."""
+    values = np.where(np.isfinite(pixels), pixels, -np.inf)
+    reach, place, previous = max(min(pixels.shape) // 8, 2), (len(pixels) // 2, pixels.shape[1] // 2), None
+    while place != previous:
+        corner = [max(start - reach, 0) for start in place]
+        box = values[corner[0] : place[0] + reach + 1, corner[1] : place[1] + reach + 1]
+        row, column = _place_of(np.argmax(box), box)
+        previous, place = place, (corner[0] + row, corner[1] + column)
+    low, middle = np.quantile(np.maximum(box, np.nanmin(box[box > -np.inf], initial=0)), [0.05, 0.3])
+    is_star = values[place] - middle > 5 * (middle - low)
+    return place if is_star else _place_of(np.argmax(values), values)
+
+
+def _background(pixels: np.ndarray, peak: tuple[int, int], padding: float) -> tuple[float, float]:
+    """Return the level that the outermost pixels have beyond what wings can explain, and their scatter.
+
+    Wings fall outwards and a background does not, so two outer rings tell them apart.
+    """
+    squares, order = _geometry(pixels.shape, peak)
+    values = pixels.ravel()[order]
+    kept = values == values
+    if values[0] == 0:  # a round stamp in a square of zeros
+        solid = np.flatnonzero((np.cumsum(values == 0) > 0.9 * np.arange(1, len(values) + 1)) & (values == 0))
+        kept[: solid[-1] + 1] &= values[: solid[-1] + 1] != 0
+    values, order = values[kept], order[kept]
+    if len(values) < 4 * _FEWEST_EDGE_PIXELS:
+        return 0.0, 0.0
+    steps = np.abs(np.diff(values[: len(values) // 4]))
+    scatter = float(steps.mean()) * math.sqrt(math.pi) / 2
+    light = abs(values.sum() - len(values) * values[: len(values) // 4].mean())
+    negligible = _NEGLIGIBLE * light / len(values)
+    # The fewer pixels, the fainter the wings in them: take no more than the noise calls for.
+    count = int(min(max((2 * scatter / negligible) ** 2, _FEWEST_EDGE_PIXELS), len(values) // 6))
+    parts = slice(count), slice(count, 3 * count)
+    outer, inner = (float(values[part].mean()) for part in parts)
+    error = scatter / math.sqrt(count)
+    if abs(outer) < max(negligible, 3 * error):
+        return 0.0, scatter
+    radii = np.sqrt(squares.ravel()[order])
+    ratio, fall = radii[parts[0]].mean() / radii[parts[1]].mean(), max(inner - outer, 0)
+    # Diffraction's speckles can level the corners too, but unlike noise of that size they are never negative.
+    is_speckled = values.min() >= 0 and outer < 3 * values[: 3 * count].std()
+    if is_speckled or 0 < outer < fall / (ratio**_SHALLOWEST_WINGS - 1):
+        return 0.0, scatter
+    level = outer - max(fall - 2 * error, 0) / (ratio**_USUAL_WINGS - 1)
+    # Padding at the same level is the background itself, without noise, as SDSS's soft bias is.
+    if padding and abs(padding - level) < 3 * error + abs(outer - level) + negligible:
+        level = padding
+    pixels[np.isin(np.arange(pixels.size), order, invert=True).reshape(pixels.shape)] = np.nan
+    return level, scatter
+
+
+def _is_cut(pixels: np.ndarray, peak: tuple[int, int], noise: float) -> bool:
+    """Return whether the PSF is still bright where the row and the column through its peak end."""
+    ends = pixels[0, peak[1]], pixels[-1, peak[1]], pixels[peak[0], 0], pixels[peak[0], -1]
+    return bool(sum(ends) / 4 > _CUT_LEVEL + 2 * noise)

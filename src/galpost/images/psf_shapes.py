@@ -1,0 +1,83 @@
+"""A smooth profile fitted to a PSF image, to stand in where the image is noisy or has ended."""
+
+import math
+
+import numpy as np
+
+_USUAL_SLOPE = 2.8  # Moffat's beta for ground-based seeing; diffraction's wings are no steeper
+_SLOPE_SPREAD = 0.25  # in its logarithm
+_MISFIT = 0.03  # of a real PSF's pixel, against the best Moffat's
+_RING_MISFIT = 0.3  # of the light in a ring of its wings
+_REACH_IN_WIDTHS = 6  # holds all but a hundredth of seeing's light
+
+
+def denoised(
+    pixels: np.ndarray, known: np.ndarray, peak: tuple[int, int], width: float, noise: float
+) -> np.ndarray:
+    """Return a Moffat profile, plus as much of the star's departure from it as stands above the noise.
+
+    Args:
+        pixels: The star, with a peak near 1. A remaining background is fitted and removed.
+        known: False for pixels that hold nothing.
+        peak: Its row and column.
+        width: Its rough FWHM.
+        noise: The scatter of one pixel.
+    """
+    offsets = np.indices(pixels.shape) - np.reshape(peak, (2, 1, 1))
+    values = _fitted(offsets[:, known], pixels[known], width, noise, background=1.0)
+    model = _moffat(values, offsets)
+    residual = known * (pixels - model - values[-1])
+    radii = np.hypot(*offsets)
+    rings = np.rint(4 * np.arcsinh(radii / width)).astype(int)  # wider where the light changes slowly
+    counts = np.maximum(np.bincount(rings.ravel(), known.ravel()), 1)
+
+    def means(image: np.ndarray) -> np.ndarray:
+        return np.bincount(rings.ravel(), (known * image).ravel()) / counts
+
+    # Diffraction leaves far more light in the wings than the Moffat that fits its core.
+    wings = np.maximum(model, 0.03 / (1 + radii / width) ** 3 * (radii > width))
+    spread = (_RING_MISFIT * means(wings)) ** 2
+    level, sampling = means(residual), noise**2 / counts
+    pattern = residual - known * level[rings]
+    excess = np.maximum(
+        means(pattern**2) - noise**2 * (1 + 2 * np.sqrt(2 / counts)), (_MISFIT * means(model)) ** 2
+    )
+    smooth = model + (level * spread / (spread + sampling))[rings]
+    return smooth + pattern * (excess / (excess + noise**2))[rings]
+
+
+def extended(pixels: np.ndarray, peak: tuple[int, int], width: float) -> np.ndarray:
+    """Return a PSF with a peak of 1 in a larger square, with the wings of the Moffat that fits it."""
+    offsets = np.indices(pixels.shape) - np.reshape(peak, (2, 1, 1))
+    values = _fitted(offsets.reshape(2, -1), pixels.ravel(), width, _MISFIT / 30, background=1e-9)
+    half = max(math.ceil(_REACH_IN_WIDTHS * min(width, 30)), *pixels.shape)
+    whole = _moffat(values, np.mgrid[-half : half + 1, -half : half + 1])
+    inside = whole[half - peak[0] :, half - peak[1] :][: pixels.shape[0], : pixels.shape[1]]
+    edge = np.pad(np.zeros(np.subtract(pixels.shape, 2).clip(0), bool), 1, constant_values=True)
+    whole *= pixels[edge].sum() / inside[edge].sum()
+    inside[:] = pixels
+    return whole
+
+
+def _moffat(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    height, row, column, log_width, stretch, shear, log_slope, _ = values
+    y, x, slope = offsets[0] - row, offsets[1] - column, np.exp(log_slope)
+    squares = (np.exp(stretch) * x + shear * y) ** 2 + (np.exp(-stretch) * y + shear * x) ** 2
+    return height * (1 + 4 * (2 ** (1 / slope) - 1) * squares / np.exp(2 * log_width)) ** -slope
+
+
+def _fitted(
+    offsets: np.ndarray, pixels: np.ndarray, width: float, noise: float, background: float
+) -> np.ndarray:
+    """Return the values of `_moffat`, the last being a level whose prior has the width `background`."""
+    from scipy.optimize import least_squares
+
+    start = np.array([1, 0, 0, math.log(width), 0, 0, math.log(_USUAL_SLOPE), 0])
+    spreads = np.array([1, width, width, 1, 0.3, 0.3, _SLOPE_SPREAD, background])
+    errors = np.hypot(noise, _MISFIT * _moffat(start, offsets))
+
+    def misfits(steps: np.ndarray) -> np.ndarray:
+        values = start + steps * spreads
+        return np.concatenate([(_moffat(values, offsets) + values[-1] - pixels) / errors, steps])
+
+    return start + spreads * least_squares(misfits, np.zeros(len(start)), method="lm", max_nfev=400).x
