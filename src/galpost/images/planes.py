@@ -1,5 +1,6 @@
 """The arrays of pixels in FITS and NumPy files, opened without loading them."""
 
+import bz2
 import gzip
 import math
 import mmap
@@ -7,7 +8,9 @@ import os
 import stat
 import weakref
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from tokenize import TokenError
 from typing import Any
 
@@ -23,6 +26,8 @@ MAX_HEADER_CARDS = 100_000
 MAX_HDUS = 2_000
 
 _TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
+_UNZIPPERS: dict[bytes, Callable[[str], Any]] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open}
+_LARGEST_ASINH = 40  # in asinh magnitudes, 1e16 times the noise
 _READ_WHOLE_BYTES = 1 << 18  # below this, reading a file is quicker than mapping it
 _RESIDENT_BYTES = 1 << 28  # of all mapped files: enough for the three planes of an HSC patch
 
@@ -49,7 +54,7 @@ class Plane:
 
 
 def open_planes(path: str) -> list[Plane]:
-    """Return the images of a FITS file, gzipped or not, or ``.npy``. Raises `RowError` if it is unsound."""
+    """Return the images of a FITS file, zipped or not, or ``.npy``. Raises `RowError` if it is unsound."""
     try:
         contents = _contents(path)
         if contents[:6] == b"\x93NUMPY":
@@ -67,11 +72,15 @@ def _contents(path: str) -> Contents:
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123
         small = status.st_size < _READ_WHOLE_BYTES
         contents = file.read() if small else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    if contents[:2] != b"\x1f\x8b":
-        return contents
-    with gzip.open(path) as zipped:
+    unzip = _UNZIPPERS.get(contents[:2])
+    return _unzipped(unzip, path, status.st_mtime_ns, status.st_size) if unzip else contents
+
+
+@lru_cache(maxsize=1)  # an input is opened several times to check it, and an SDSS frame takes a second
+def _unzipped(unzip: Callable[[str], Any], path: str, *_version: int) -> bytes:
+    with unzip(path) as zipped:
         if len(unzipped := zipped.read(MAX_UNZIPPED_BYTES + 1)) > MAX_UNZIPPED_BYTES:
-            raise ValueError("it unzips to over 1 GiB; gunzip it, so that it can be read in parts")
+            raise ValueError("it unzips to over 1 GiB; gunzip or bunzip2 it, so that it can be read in parts")
     return unzipped
 
 
@@ -104,6 +113,8 @@ def _fits_planes(contents: Contents, path: str) -> list[Plane]:
             pixels = _StoredPixels(np.ndarray(shape, _TYPES[bits], contents, start), header)
         if pixels is not None:
             _check_shape(pixels.shape)
+            if "BSOFTEN" in header and "BOFFSET" in header:
+                pixels = _AsinhPixels(pixels, header)
             planes.append(Plane(pixels, f"{path}[{index}]", header, primary, index))
         # A header that understates its data leaves pixels in the padding, or where the next header belongs.
         padding = contents[start + size : start + size + min(-size % BLOCK, 16)]
@@ -142,13 +153,27 @@ class _StoredPixels:
 
     def __getitem__(self, key: Any) -> np.ndarray:
         values = stored = self._stored[key]
-        if isinstance(self._stored.base, mmap.mmap):
+        if isinstance(self._stored.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
             _note_use(self._stored.base, len(stored) * self._stored.strides[-2])
         if self._scale != 1 or self._zero:
             values = stored * np.float64(self._scale) + self._zero
         if self._blank is not None and (blank := stored == self._blank).any():
             values = np.where(blank, np.nan, values)
         return values
+
+
+class _AsinhPixels:
+    """Pan-STARRS's skycells, which store the inverse hyperbolic sine of the flux."""
+
+    def __init__(self, stored: Any, header: Header) -> None:
+        self.shape, self._stored = stored.shape, stored
+        self._softening, self._offset = number(header, "BSOFTEN") or 0.0, number(header, "BOFFSET") or 0.0
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        values = self._stored[key]
+        if not self._softening or (np.abs(values) > _LARGEST_ASINH).mean() > 0.01:
+            return values  # a cutout that was made linear, and kept the cards
+        return self._offset + 2 * self._softening * np.sinh(0.4 * math.log(10) * values.astype(float))
 
 
 def _note_use(mapping: mmap.mmap, size: int) -> None:

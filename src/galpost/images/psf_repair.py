@@ -12,13 +12,15 @@ import numpy as np
 from .psf_shapes import denoised, extended
 
 _NEGLIGIBLE = 0.003  # of the PSF's light: a tenth of the best fluxes' errors
+_FAINT_WINGS = 0.01  # of its light: no more than the wings beyond any image's edge hold
 _NOISY = 0.005  # the noise in the PSF's sum, over that sum. Surveys' own models reach half of this
-_CUT_LEVEL = 0.0075  # of the peak, at the edge. Seeing has a tenth of its light below it
+_CUT_SHARE = 0.1  # what wings of the usual slope would hold beyond the edge. Seeing's hold half as much
 # No PSF strays from its ring by this times (FWHM / radius)^2 of its peak: a Lorentzian itself has 0.25.
 _ENVELOPE = 0.6
 _FAINTEST_JUNK = 0.003  # of the peak: brighter than diffraction spikes where the envelope is this low
 _SHALLOWEST_WINGS, _USUAL_WINGS = 2, 3  # powers of the radius. Seeing has 11/3, and diffraction 3
 _FEWEST_EDGE_PIXELS = 12
+_SIDES = (np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1])
 
 
 class Repaired(NamedTuple):
@@ -49,23 +51,20 @@ def repaired(pixels: np.ndarray) -> Repaired:
     pixels, noise = (pixels - level) / height, scatter / height
     known = pixels == pixels
     pixels[~known] = 0
-    if noise * math.sqrt(np.count_nonzero(known)) > _NOISY * pixels.sum() and not _is_cut(
-        pixels, peak, noise
-    ):
-        pixels = denoised(pixels, known, peak, _width(pixels, peak), noise)
-    else:
-        noise = 0.0
-    return with_wings(pixels)._replace(noise=noise)
+    is_noisy = noise * math.sqrt(np.count_nonzero(known)) > _NOISY * pixels.sum()
+    if is_noisy and not _is_cut(pixels, peak, noise):
+        return Repaired(denoised(pixels, known, peak, _width(pixels, peak), noise), noise)
+    return with_wings(pixels, peak, noise * is_noisy)
 
 
-def with_wings(pixels: np.ndarray) -> Repaired:
+def with_wings(pixels: np.ndarray, peak: tuple[int, int] | None = None, noise: float = 0.0) -> Repaired:
     """Continue a PSF beyond an edge that it is still bright at."""
-    pixels = pixels / pixels.max()
-    peak = _place_of(np.argmax(pixels), pixels)
-    if not _is_cut(pixels, peak, 0):
+    peak = peak or _place_of(np.argmax(pixels), pixels)
+    pixels = pixels / pixels[peak]
+    if not _is_cut(pixels, peak, noise):
         return Repaired(pixels)
-    whole = extended(pixels, peak, _width(pixels, peak))
-    return Repaired(whole, missing=float(1 - pixels.sum() / whole.sum()))
+    whole = extended(pixels, peak, _width(pixels, peak), noise)
+    return Repaired(whole, noise, float(1 - pixels.sum() / whole.sum()))
 
 
 def trimmed(pixels: np.ndarray) -> tuple[np.ndarray, float]:
@@ -144,6 +143,10 @@ def _without_junk(pixels: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
     limit = height * _tolerance(pixels.shape, peak, width) + 5 * noise
     strays = usable & (np.abs(pixels - expected) > limit)
     # A neighbour's own wings reach beyond the pixels that give it away.
+    excess = pixels - profile[rings]
+    strays = ndimage.binary_propagation(
+        strays, mask=strays | (excess > 2 * _ring_medians(np.abs(excess), rings, usable)[rings])
+    )
     usable &= ~(ndimage.binary_dilation(strays, iterations=math.ceil(width / 2)) & (rings > 1.5 * width))
     is_mendable = np.bincount(rings.ravel(), usable.ravel()) > np.bincount(rings.ravel()) / 2
     is_mendable = np.logical_and.accumulate(is_mendable)
@@ -169,8 +172,12 @@ def _star_near_the_middle(pixels: np.ndarray) -> tuple[int, int]:
         box = values[corner[0] : place[0] + reach + 1, corner[1] : place[1] + reach + 1]
         row, column = _place_of(np.argmax(box), box)
         previous, place = place, (corner[0] + row, corner[1] + column)
-    low, middle = np.quantile(np.maximum(box, np.nanmin(box[box > -np.inf], initial=0)), [0.05, 0.3])
-    is_star = values[place] - middle > 5 * (middle - low)
+    roughness = np.nanmedian(np.abs(np.diff(np.where(np.isfinite(box), box, np.nan), 2)))
+    is_star = (
+        values[place] - np.quantile(box[np.isfinite(box)], 0.05) > 5 * roughness
+        if np.isfinite(roughness)
+        else False
+    )
     return place if is_star else _place_of(np.argmax(values), values)
 
 
@@ -197,7 +204,7 @@ def _background(pixels: np.ndarray, peak: tuple[int, int], padding: float) -> tu
     parts = slice(count), slice(count, 3 * count)
     outer, inner = (float(values[part].mean()) for part in parts)
     error = scatter / math.sqrt(count)
-    if abs(outer) < max(negligible, 3 * error):
+    if -max(negligible, 3 * error) <= outer <= max(negligible * _FAINT_WINGS / _NEGLIGIBLE, 3 * error):
         return 0.0, scatter
     radii = np.sqrt(squares.ravel()[order])
     ratio, fall = radii[parts[0]].mean() / radii[parts[1]].mean(), max(inner - outer, 0)
@@ -214,6 +221,8 @@ def _background(pixels: np.ndarray, peak: tuple[int, int], padding: float) -> tu
 
 
 def _is_cut(pixels: np.ndarray, peak: tuple[int, int], noise: float) -> bool:
-    """Return whether the PSF is still bright where the row and the column through its peak end."""
-    ends = pixels[0, peak[1]], pixels[-1, peak[1]], pixels[peak[0], 0], pixels[peak[0], -1]
-    return bool(sum(ends) / 4 > _CUT_LEVEL + 2 * noise)
+    """Return whether the edge is so bright, beyond its noise, that much light must lie outside."""
+    squares, margin = _geometry(pixels.shape, peak)[0], 3 * noise / math.sqrt(2 * sum(pixels.shape))
+    sides = sorted((pixels[at] - margin) @ squares[at] / len(squares[at]) for at in _SIDES)
+    # A neighbour may light one side or two.
+    return bool(2 * math.pi * sides[1] > _CUT_SHARE * pixels.sum())

@@ -8,6 +8,7 @@ _USUAL_SLOPE = 2.8  # Moffat's beta for ground-based seeing; diffraction's wings
 _SLOPE_SPREAD = 0.25  # in its logarithm
 _MISFIT = 0.03  # of a real PSF's pixel, against the best Moffat's
 _RING_MISFIT = 0.3  # of the light in a ring of its wings
+_DIFFRACTION = 0.4  # of the peak, times (FWHM / radius)^3: the wings of a segmented or obscured mirror
 _REACH_IN_WIDTHS = 6  # holds all but a hundredth of seeing's light
 
 
@@ -35,7 +36,7 @@ def denoised(
         return np.bincount(rings.ravel(), (known * image).ravel()) / counts
 
     # Diffraction leaves far more light in the wings than the Moffat that fits its core.
-    wings = np.maximum(model, 0.03 / (1 + radii / width) ** 3 * (radii > width))
+    wings = np.maximum(model, _DIFFRACTION / (0.5 + radii / width) ** 3 * (radii > width))
     spread = (_RING_MISFIT * means(wings)) ** 2
     level, sampling = means(residual), noise**2 / counts
     pattern = residual - known * level[rings]
@@ -46,16 +47,20 @@ def denoised(
     return smooth + pattern * (excess / (excess + noise**2))[rings]
 
 
-def extended(pixels: np.ndarray, peak: tuple[int, int], width: float) -> np.ndarray:
+def extended(pixels: np.ndarray, peak: tuple[int, int], width: float, noise: float) -> np.ndarray:
     """Return a PSF with a peak of 1 in a larger square, with the wings of the Moffat that fits it."""
     offsets = np.indices(pixels.shape) - np.reshape(peak, (2, 1, 1))
-    values = _fitted(offsets.reshape(2, -1), pixels.ravel(), width, _MISFIT / 30, background=1e-9)
+    values = _fitted(offsets.reshape(2, -1), pixels.ravel(), width, max(noise, _MISFIT / 30), background=1e-9)
     half = max(math.ceil(_REACH_IN_WIDTHS * min(width, 30)), *pixels.shape)
-    whole = _moffat(values, np.mgrid[-half : half + 1, -half : half + 1])
-    inside = whole[half - peak[0] :, half - peak[1] :][: pixels.shape[0], : pixels.shape[1]]
-    edge = np.pad(np.zeros(np.subtract(pixels.shape, 2).clip(0), bool), 1, constant_values=True)
-    whole *= pixels[edge].sum() / inside[edge].sum()
-    inside[:] = pixels
+    grid = np.mgrid[-half : half + 1, -half : half + 1]
+    inside = tuple(
+        slice(half - place, half - place + side) for place, side in zip(peak, pixels.shape, strict=True)
+    )
+    whole = _moffat(values, grid)
+    edge = np.ones(pixels.shape, bool)
+    edge[1:-1, 1:-1] = False
+    whole *= pixels[edge].sum() / whole[inside][edge].sum()
+    whole[inside] = pixels
     return whole
 
 
