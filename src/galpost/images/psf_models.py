@@ -194,7 +194,7 @@ def _psfex_part(cell: np.ndarray, cards: Header, path: str, oversampling: float 
 
 def _psfield(rows: np.ndarray, path: str) -> PsfModel:
     """Each row is an eigenimage, with a polynomial for its weight whose unused entries hold rubbish."""
-    powers = np.array(list(np.ndindex(rows["c"].shape[1:])))
+    powers = np.array(list(np.ndindex(rows["c"].shape[1:])))[:, ::-1]
     used = (powers[:, 0] < rows["ncol_b"][:, None]) & (powers[:, 1] < rows["nrow_b"][:, None])
     weights = np.where(used, rows["c"].reshape(len(rows), -1), 0)[:, used.any(axis=0)]
     images = np.array([row["rrows"].reshape(row["rnrow"], row["rncol"]) for row in rows], float)
