@@ -1,33 +1,16 @@
 """The page as a browser sees it."""
 
 import json
-import os
-import shutil
-import subprocess
-import threading
-from functools import partial
 from html.parser import HTMLParser
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pyarrow as pa
 import pytest
+from analysis.toy_results import toy
 
 import galpost
+from galpost.analysis.figures.style import COLOURS
 
 HOSTILE = ['<img src="probe.png">', "</td><script>document.title='ran'</script>", r"$\oops{$ & {{ 7*7 }}"]
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync"
-)
-
-# The report forbids scripts of its own, so a page around it asks the browser what it made of it.
-FRAME = """<link rel="icon" href="data:,"><iframe src="report.html"></iframe><pre></pre><script>
-onload = () => {
-  const page = frames[0].document, images = [...page.images];
-  document.querySelector("pre").textContent = [
-    `images ${images.filter(image => image.naturalWidth > 100).length} of ${images.length}`,
-    `scripts ${page.scripts.length}`, page.body.innerText].join("\\n");
-};</script>"""
 
 
 class Parsed(HTMLParser):
@@ -69,33 +52,26 @@ def test_users_text_stays_text_and_nothing_is_linked(report):
     assert Parsed(report._repr_html_()).tags == ["iframe"]
 
 
-def test_in_chromium(report, tmp_path):
-    if (chromium := shutil.which("chromium")) is None:
-        pytest.skip("chromium is not on PATH")
+def test_in_chromium(report, visit, tmp_path):
     report.write(tmp_path / "report.html")
-    (tmp_path / "frame.html").write_text(FRAME)
-    requests = []
+    page = visit(tmp_path / "report.html")
+    widths = page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)")
+    assert len(widths) == len(report.figures)
+    assert min(widths) > 100
+    assert page.locator("script").count() == 0
+    assert_all_shown_as_text(page.inner_text("body"))
+    page.get_by_role("link", name="Worst cases").click()
+    assert 0 <= page.get_by_role("heading", name="Worst cases").bounding_box()["y"] < 900
 
-    class Handler(SimpleHTTPRequestHandler):
-        def log_request(self, *_):
-            requests.append(self.path)
 
-    command = [chromium, *FLAGS.split(), f"--user-data-dir={tmp_path / 'profile'}", "--enable-logging=stderr"]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        command.append("--no-sandbox")
-    with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}/frame.html"
-        try:
-            run = subprocess.run(
-                [*command, "--dump-dom", address], capture_output=True, text=True, timeout=120, check=True
-            )
-        finally:
-            server.shutdown()
-    text = Parsed(run.stdout).text
-    assert f"images {len(report.figures)} of {len(report.figures)}\nscripts 0" in text
-    assert_all_shown_as_text(text)
-    assert requests == ["/frame.html", "/report.html"]
-    assert (
-        "Content Security Policy" not in run.stderr
-    )  # which would mean that the page tried to load something
+@pytest.mark.parametrize("count", [20, 200])
+def test_a_trend_is_named_only_where_it_is_drawn(count):
+    result, truth = toy(count)
+    report = galpost.evaluate(result, truth=truth, quantities=["mag"])
+    plot = next(
+        plot for part in report.sections for plot in part.plots if plot.name == "residuals-by-parameter"
+    )
+    figure = plot.draw()
+    words = plot.caption + " ".join(text.get_text() for key in figure.legends for text in key.texts)
+    drawn = any(line.get_color() == COLOURS[1] for line in figure.axes[0].lines)
+    assert ("median" in words) == drawn == (count > 100)

@@ -3,6 +3,7 @@ from dataclasses import dataclass, replace
 import fitsio
 import numpy as np
 import pytest
+from analysis.drawn_galaxies import disk_row, observed, sersic
 from analysis.toy_results import AXES, toy
 from typer.testing import CliRunner
 
@@ -76,9 +77,10 @@ def peak_of(picture):
 def test_a_prediction_shows_its_own_galaxy_and_crop(detect, field):
     catalog = measure("field.fits" if detect else "in.csv", "out.parquet", detect=detect)
     figure = galpost.show("out.parquet", catalog["object_id"][1])
-    crop = pictures(figure)[1]
-    assert crop.get_array().shape == (20, 20)
-    assert peak_of(crop) == pytest.approx(PLACES[1], abs=1)
+    image = pictures(figure)[0]
+    assert peak_of(image) == pytest.approx(PLACES[1], abs=1)
+    crop = next(patch for patch in image.axes.patches if "crop" in patch.get_label())
+    assert (*crop.get_center(), crop.get_width()) == pytest.approx((*PLACES[1], 20), abs=1)
     assert any(axes.get_title().startswith("$R_e$ (arcsec)\n1.00 [0.") for axes in figure.axes)
     assert "P(0) = 31%" in [text.get_text() for axes in figure.axes for text in axes.texts]
 
@@ -100,7 +102,7 @@ def test_the_command_writes_pdf_and_png_and_keeps_existing_files(field):
         ({"object_id": "lost"}, "gone.fits"),
         ({"quantities": ["size"]}, "no quantity 'size'"),
         ({"quantities": ["mag"]}, "has no mag"),
-        ({"output": "one.jpg"}, ".png or .pdf"),
+        ({"output": "one.jpg"}, ".html for a gallery, or .png or .pdf"),
     ],
 )
 def test_bad_requests(options, message, field):
@@ -112,7 +114,7 @@ def test_the_gallery_puts_the_worst_galaxy_first_and_survives_lost_images(field)
     catalog = measure("in.csv", "out.parquet")
     truth = {"object_id": catalog["object_id"].tolist(), "flux": [90, 20, 5]}
     gallery = galpost.evaluate("out.parquet", truth=truth).sections[-1].plots[0].draw()
-    assert np.array([peak_of(picture) for picture in pictures(gallery)]) == pytest.approx(
+    assert np.array([peak_of(picture) for picture in pictures(gallery)[::3]]) == pytest.approx(
         np.array(PLACES[::-1]), abs=1
     )
     (field / "in.csv").unlink()
@@ -124,9 +126,42 @@ def test_a_fit_shows_a_model_that_leaves_only_noise(field):
     figure = galpost.show(
         galpost.fit("in.csv", pixel_scale=0.2, psf_fwhm_arcsec=0.5, profile="sersic", workers=1), "b"
     )
-    image, _, model, _ = pictures(figure)
+    image, model, residual = pictures(figure)
+    assert all(picture.colorbar for picture in (image, model, residual))
+    assert np.std(residual.get_array()) == pytest.approx(1, abs=0.25)
     assert peak_of(model) == pytest.approx(PLACES[1], abs=0.1)
     assert np.std(image.get_array() - model.get_array()) == pytest.approx(1, abs=0.25)
+
+
+def test_the_command_writes_a_gallery(field):
+    measure("in.csv", "out.parquet")
+    command = [
+        "show",
+        "out.parquet",
+        "-o",
+        "all.html",
+        "--where",
+        "flux > 1",
+        "--sort",
+        "-flux",
+        "--count",
+        "1",
+    ]
+    assert "1 of 2 galaxies with flux > 1, highest flux first" in CliRunner().invoke(app, command).output
+    assert '"object_id":["b"]' in (field / "all.html").read_text()
+
+
+def test_the_figure_has_a_compass_a_scale_a_profile_and_its_neighbours_marked():
+    light = sersic(1, 2e4, 1.2, 0.5, 30) + sersic(1, 2e3, 0.2, 1, 0).shift(-2.4, 3.6)
+    turned = observed(light, sky_matrix=0.2 * np.array([[0.0, 1], [1, 0]]))
+    row = {name: [value] for name, value in disk_row(2e4, 1.2, 0.5).items()} | {"object_id": ["galaxy"]}
+    figure = galpost.show(row, images=[turned])
+    marks = {text.get_text(): text.get_position() for text in pictures(figure)[0].axes.texts}
+    assert marks["N"][0] > 0 == marks["N"][1]
+    assert marks["E"][1] > 0 == marks["E"][0]
+    assert "2\N{DOUBLE PRIME}" in marks
+    named = {text for axes in figure.axes for text in axes.get_legend_handles_labels()[1]}
+    assert named == {"Half-light ellipse", "Neighbour", "Disk", "Data"}
 
 
 def test_a_posterior_displays_itself_and_makes_a_corner_plot(tmp_path):

@@ -1,7 +1,8 @@
 """One way to read any table of measurements, whether galpost wrote it or not."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,14 +15,15 @@ from ..catalog.measure import axes_of
 from ..catalog.results import Catalog, read_catalog
 from ..core.errors import RequestError
 from ..core.mixtures import Mixtures
-from ..core.quantities import STRUCTURE, Quantity, reported
+from ..core.quantities import STANDARD, Quantity, colour, reported
 from ..tables.reading import read_table
 from ..tables.rows import Rows, is_list, provenance_of
 
 TableLike = Any
 """A file's name, a `Catalog`, a dict of arrays, or a table of PyArrow, pandas or Astropy."""
 
-SERSIC_N = Quantity("sersic_n", "log", description="Index of a single Sérsic profile")
+_COLOUR = re.compile(r"(?:(disk|bulge)_)?(.+)_minus_(.+)")
+_COMPANION = re.compile(r".+_(mode|mean|std|err|samples|(lo|hi)\d\d)")
 _NUMBERS_AT_ONCE = 2_000_000
 
 
@@ -35,6 +37,8 @@ class Selection:
         name: What to call the table in messages and legends.
         loaded: Whole columns that were read or derived already. None hides one of the source's.
         notes: What was assumed in deriving columns, for the reader of a report.
+        carried: Columns of galpost's own catalogue that state no uncertainty. Even if one has a quantity's
+            name, it came with the input, and is no measurement.
     """
 
     source: Rows
@@ -42,6 +46,7 @@ class Selection:
     name: str
     loaded: dict[str, pa.ChunkedArray | None] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    carried: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.index)
@@ -90,7 +95,8 @@ class Selection:
     def with_columns(self, columns: Mapping[str, Any], *notes: str) -> "Selection":
         """Return the table with these columns, which span the whole source, added or replaced. None hides."""
         arrays = {name: None if c is None else pa.table({name: c})[0] for name, c in columns.items()}
-        return replace(self, loaded=self.loaded | arrays, notes=(*self.notes, *notes))
+        carried = self.carried.difference(columns)
+        return replace(self, loaded=self.loaded | arrays, notes=(*self.notes, *notes), carried=carried)
 
     def limited_to(self, names: Collection[str] | None) -> "Selection":
         """Return the table with only these of its quantities, or with all if none are named."""
@@ -112,8 +118,24 @@ class Selection:
     @cached_property
     def quantities(self) -> tuple[Quantity, ...]:
         """The measured quantities among the columns."""
-        known = {q.name: q for q in (*reported(STRUCTURE), SERSIC_N, *axes_of(self.source.schema))}
-        return tuple(quantity for name, quantity in known.items() if name in self)
+        axes = (*STANDARD, *colours_among([*self.source.schema.names, *self.loaded]))
+        known = {q.name: q for q in (*reported(axes), *reported(axes_of(self.source.schema)))}
+        return tuple(q for name, q in known.items() if name in self and name not in self.carried)
+
+    @property
+    def measured(self) -> np.ndarray:
+        """Whether each row has any value."""
+        return np.any([np.zeros(len(self)), *(np.isfinite(self[q.name]) for q in self.quantities)], axis=0)
+
+    def first_with_values(self, *choices: Quantity) -> Quantity | None:
+        present = (quantity for quantity in choices if quantity.name in self)
+        return next((quantity for quantity in present if np.isfinite(self[quantity.name]).any()), None)
+
+    def records(self, wanted: Callable[[str], bool]) -> list[dict[str, Any]]:
+        """Return each row's values in the `wanted` columns."""
+        names = [name for name in dict.fromkeys([*self.source.schema.names, *self.loaded]) if wanted(name)]
+        present = {name: self.whole(name).take(self._positions) for name in names if name in self}
+        return list(pa.table(present).to_pylist())
 
     def has_lists(self, column: str) -> bool:
         return column in self and column not in self.loaded and is_list(self.source.schema.field(column).type)
@@ -159,4 +181,14 @@ def select_all(table: TableLike, name: str, renames: Mapping[str, str] | None = 
         source = read_catalog(table).rows if is_file and not renames else Rows.of(read_table(table, renames))
     if not len(source):
         raise RequestError(f"{name} has no rows. Give a table with at least one galaxy.")
-    return Selection(source, np.arange(len(source)), name)
+    names, axes = set(source.schema.names), {q.name for q in reported(axes_of(source.schema))}
+    # A CSV has lost its axes, but no other program writes these columns.
+    is_ours = axes or {"flux_mode", "error"} <= names
+    carried = [name for name in names - axes if is_ours and f"{name}_std" not in names]
+    return Selection(source, np.arange(len(source)), name, carried=frozenset(carried))
+
+
+def colours_among(columns: Iterable[str]) -> list[Quantity]:
+    """Return the colours that some columns are named for."""
+    found = (_COLOUR.fullmatch(name) for name in dict.fromkeys(columns) if not _COMPANION.fullmatch(name))
+    return [colour(match[2], match[3], match[1] or "") for match in found if match]

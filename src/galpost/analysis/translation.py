@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from ..core.errors import RequestError
 from ..core.mixtures import summary_names
-from ..core.quantities import AXIS_RATIO, BT, FLUX, LEVELS, MAG, RE, RE_MAJOR, STRUCTURE, reported
-from .selection import SERSIC_N, Selection, TableLike, select_all
+from ..core.quantities import AXIS_RATIO, BT, FLUX, LEVELS, MAG, RE, RE_MAJOR, SERSIC_N, STANDARD, reported
+from .selection import Selection, TableLike, colours_among, select_all
 
 ColumnMap = Mapping[str, str | float]
 """For each of galpost's names, the table's column or one number for all rows."""
@@ -18,8 +18,9 @@ ColumnMap = Mapping[str, str | float]
 _ENDS = tuple(f"_{end}{key}" for key in LEVELS for end in ("lo", "hi"))
 _COMPANIONS = (*_ENDS, "_std", "_err")
 _UNITS = ("kpc", "pixels")
-_RADII = {f"{stem}_{unit}": (f"{stem}_arcsec", unit) for stem in ("re", "re_major") for unit in _UNITS}
-_MEASURED = (*(q.name for q in (*reported(STRUCTURE), SERSIC_N)), *_RADII, "re_circularized_arcsec")
+_STEMS = [quantity.name.removesuffix("_arcsec") for quantity in STANDARD if quantity.scaling == "length"]
+_RADII = {f"{stem}_{unit}": (f"{stem}_arcsec", unit) for stem in _STEMS for unit in _UNITS}
+_MEASURED = (*(quantity.name for quantity in reported(STANDARD)), *_RADII, "re_circularized_arcsec")
 _IDENTIFYING = ("object_id", "ra", "dec")
 _OTHERS = (*_IDENTIFYING, "ellipticity", "kpc_per_arcsec", "redshift", "pixel_scale", "zeropoint")
 _USUAL_NAMES = {
@@ -27,7 +28,7 @@ _USUAL_NAMES = {
     "dec": ("dec", "_dej2000", "dej2000", "de_icrs", "delta_j2000", "_de"),
     **{name: (name,) for name in ("object_id", *_MEASURED)},
 }
-_PLACEHOLDER = 90  # catalogues write -99, 99 and the like for what was not measured
+_LARGEST = {"mag": 90, "deg": 360}  # catalogues write -99, 99 and the like for what was not measured
 
 
 def open_table(table: TableLike, name: str, columns: ColumnMap | None = None, band: str = "r") -> Selection:
@@ -52,7 +53,7 @@ def open_table(table: TableLike, name: str, columns: ColumnMap | None = None, ba
 
 
 def _mapped(rows: Selection, columns: ColumnMap) -> Selection:
-    measured = {*_MEASURED, *(quantity.name for quantity in rows.quantities)}
+    measured = {*_MEASURED, *(quantity.name for quantity in (*rows.quantities, *colours_among(columns)))}
     hidden: dict[str, Any] = {}
     added: dict[str, Any] = {}
     for target, given in columns.items():
@@ -62,7 +63,7 @@ def _mapped(rows: Selection, columns: ColumnMap) -> Selection:
                 "or add _err, _lo68 or _hi68 to a quantity."
             )
         if target == given:
-            rows.whole(target)
+            added[target] = rows.whole(target)
             continue
         added[target] = _column_or_constant(rows, str(given))
         if target in measured:
@@ -143,8 +144,8 @@ def _without_placeholders(rows: Selection) -> Selection:
     columns, notes = {}, []
     for quantity in rows.quantities:
         values = rows[quantity.name]
-        if quantity.transform == "linear":
-            impossible = np.abs(values) > (_PLACEHOLDER if quantity == MAG else np.finfo(float).max)
+        if quantity.transform in ("linear", "angle"):
+            impossible = np.abs(values) > _LARGEST.get(quantity.unit, np.finfo(float).max)
         elif quantity.transform == "log":
             impossible = (values <= 0) | np.isinf(values)
         else:

@@ -69,19 +69,29 @@ def fit(
 @with_options(input_options)
 def show(
     result: Annotated[Path, Argument(help="A catalogue of predict or fit.")],
-    output: Annotated[Path, Option("--output", "-o", help="Picture to write: .png or .pdf.")],
-    object_id: Annotated[str | None, Argument(help="The galaxy. Default: the first.")] = None,
+    output: Annotated[Path, Option("--output", "-o", help="A gallery (.html), or one galaxy (.png, .pdf).")],
+    object_id: Annotated[
+        str | None, Argument(help="One galaxy. Default: the first, or a gallery of all.")
+    ] = None,
+    count: Annotated[int | None, Option(help="The most galaxies in a gallery. Default: 200.")] = None,
+    where: Annotated[
+        str | None, Option(metavar="CONDITION", help="Such as \"mag < 22 and 'edge' not in flags\".")
+    ] = None,
+    sort: Annotated[
+        str | None,
+        Option(help="Which to take first: worst, COLUMN (lowest) or -COLUMN. Default: a random sample."),
+    ] = None,
     images: Images = None,
     quantities: Annotated[
-        list[str] | None, Option("--quantity", help="For the corner plot. Default: bt, re_arcsec and mag.")
+        list[str] | None, Option("--quantity", help="One to list, or to put in the corner plot.")
     ] = None,
     truth: Annotated[Path | None, Option(help="Table of true values to mark.")] = None,
     overwrite: Overwrite = False,
     **options: Any,
 ) -> None:
-    """Draw one galaxy with its crop or its fitted model, and its posterior."""
-    galpost.show(**forwarded(locals()))
-    echo(f"Wrote {output}", err=True)
+    """Look through galaxies with their models, residuals and profiles, or draw one for a paper."""
+    shown = galpost.show(**forwarded(locals()))
+    echo(f"Wrote {output}" + f": {shown}" * (output.suffix.lower() == ".html"), err=True)
 
 
 def _numbers(settings: list[str] | None, option: str, example: str) -> dict[str, tuple[float, ...]]:

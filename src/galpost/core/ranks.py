@@ -11,7 +11,7 @@ END_WIDTH = 0.5 / FRACTION_BINS
 
 def rank_span(posteriors: Mixtures, name: str, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the lowest and highest rank of each truth, which differ only on a point mass."""
-    if posteriors.quantity(name).transform != "fraction":
+    if not posteriors.quantity(name).point_masses:
         return (below := posteriors.probability_below(name, truth)), below
     return span_over_ends(posteriors.probability_below(name, np.clip(truth, END_WIDTH, 1 - END_WIDTH)), truth)
 

@@ -9,9 +9,10 @@ from ...core.quantities import LEVELS, Quantity
 from ..scoring.scores import equal_groups
 from ..scoring.trial import Trial, drawn_quantities
 from .marks import add_count_bar, density, edges, is_log, note, set_axis, span
-from .style import COLOURS, GUIDE, HALO, add_legend, colour, label, panels, plain, styled, wrapped_panels
+from .style import COLOURS, GUIDE, HALO, add_key, add_legend, colour, label, label_rows, panels, plain, styled
 
 _CENTRAL = [50 - 50 * LEVELS["68"], 50, 50 + 50 * LEVELS["68"]]
+_TREND = (("Central 68%", 0.8), ("Running median", 1.5), ("Central 68%", 0.8))
 
 
 @styled
@@ -30,7 +31,7 @@ def measured_against_true(trials: Sequence[Trial]) -> Figure:
             density(axes, outcome.true, outcome.found)
             axes.plot(limits, limits, **GUIDE)
             axes.set(xlabel="True", title=label(quantity.name))
-        row[0].set_ylabel(plain(trial.name) if len(trials) > 1 else "Measured")
+        label_rows(row, plain(trial.name) if len(trials) > 1 else "Measured")
     add_count_bar(figure)
     return figure
 
@@ -39,7 +40,7 @@ def measured_against_true(trials: Sequence[Trial]) -> Figure:
 def residual_histograms(trials: Sequence[Trial]) -> Figure:
     """Measured minus true in each column's own units, with the mean, median and standard deviation."""
     names = list(dict.fromkeys(name for trial in trials for name in trial.outcomes))
-    figure, grid = wrapped_panels(len(names), 3, width=3.1, height=2.2)
+    figure, grid = panels(1, len(names), width=3.1, height=2.2, most=3)
     for axes, name in zip(grid.flat, names, strict=False):
         residuals = {
             index: (outcome.found - outcome.true)[outcome.measured]
@@ -59,8 +60,7 @@ def residual_histograms(trials: Sequence[Trial]) -> Figure:
         axes.axvline(0, ymax=1 - headroom, **GUIDE)
         set_axis(axes, "x", (-reach, reach))
         axes.set(xlabel=f"{label(name)}: measured $-$ true", ylim=(0, axes.get_ylim()[1] / (1 - headroom)))
-    for axes in grid[:, 0]:
-        axes.set_ylabel("Galaxies (%)")
+    label_rows(grid[0], "Galaxies (%)")
     add_legend(figure, [trial.name for trial in trials])
     return figure
 
@@ -81,7 +81,7 @@ def distributions(trials: Sequence[Trial]) -> Figure:
             axes.stairs(counts, bins, color=colour(index), linewidth=1.3)
         set_axis(axes, "x", limits, is_log(quantity))
         axes.set_xlabel(label(quantity.name))
-    grid[0, 0].set_ylabel("Galaxies")
+    label_rows(grid[0], "Galaxies")
     add_legend(figure, [trial.name for trial in trials])
     return figure
 
@@ -105,10 +105,8 @@ def _by_parameter(trial: Trial, shown: Mapping[Quantity, np.ndarray], signed: bo
     for row, (quantity, values) in zip(grid, shown.items(), strict=True):
         reach = span(np.abs(values), tail=1)[1]
         set_axis(row[0], "y", (-reach if signed else 0, reach))
-        name = "ln " * is_log(quantity) + label(quantity.name).removesuffix(" (arcsec)").replace(
-            "Semi", "semi"
-        )
-        row[0].set_ylabel(f"{'Error' if signed else 'Uncertainty'} in\n{name}")
+        name = label(quantity.name).removesuffix(" (arcsec)").replace("Semi", "semi")
+        row[0].set_ylabel(f"{'Error' if signed else 'Uncertainty'} in\n{'ln ' * is_log(quantity)}{name}")
     for column, parameter in zip(grid.T, against, strict=True):
         x = trial.result[parameter.name]
         set_axis(column[-1], "x", span(x, is_log(parameter)), is_log(parameter))
@@ -120,10 +118,11 @@ def _by_parameter(trial: Trial, shown: Mapping[Quantity, np.ndarray], signed: bo
             kept = [rows for group in groups if len(rows := group[np.isfinite(y[group])])]
             if len(kept) > 1:
                 levels = np.array([np.percentile(y[rows], _CENTRAL) for rows in kept]).T
-                for level, width in zip(levels, (0.8, 1.5, 0.8), strict=True):
-                    middles = [x[rows[len(rows) // 2]] for rows in kept]
-                    axes.plot(middles, level, color=COLOURS[1], linewidth=width, path_effects=HALO)
+                middles = [x[rows[len(rows) // 2]] for rows in kept]
+                for level, (name, width) in zip(levels, _TREND, strict=True):
+                    axes.plot(middles, level, color=COLOURS[1], lw=width, path_effects=HALO, label=name)
             if signed:
                 axes.axhline(0, **GUIDE)
     add_count_bar(figure)
+    add_key(figure)
     return figure

@@ -1,5 +1,6 @@
 """Figures that test the uncertainties."""
 
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ from ...core.quantities import LEVELS
 from ..scoring.scores import equal_groups, percent, sampling_error
 from ..scoring.trial import Trial, drawn_quantities
 from .marks import edges, is_log, set_axis, span
-from .style import COLOURS, GUIDE, add_legend, colour, label, panels, plain, styled
+from .style import COLOURS, GUIDE, add_key, add_legend, colour, label, label_rows, panels, plain, styled
 
 _MARKERS = dict(zip(LEVELS, "os^", strict=True))
 
@@ -18,7 +19,7 @@ _MARKERS = dict(zip(LEVELS, "os^", strict=True))
 @styled
 def coverage(trials: Sequence[Trial]) -> Figure:
     """Bars of coverage for each quantity at each level, a panel for each result."""
-    figure, grid = panels(len(trials), 1, width=8, height=2.5)
+    figure, grid = panels(len(trials), 1, width=max(8, *(0.9 * len(t.hits) for t in trials)), height=2.5)
     for axes, trial in zip(grid[:, 0], trials, strict=True):
         groups = {label(name): hits for name, hits in trial.hits.items()}
         if trial.joint:
@@ -35,7 +36,7 @@ def coverage(trials: Sequence[Trial]) -> Figure:
             )
             axes.bar_label(bars, fmt="%.1f", label_type="center", color="white", fontsize=7, rotation=90)
             axes.axhline(100 * level, **GUIDE | {"color": COLOURS[place]}, zorder=0, label=f"{level:.2%}")
-        axes.set_xticks(range(len(groups)), [name.removesuffix(" (arcsec)") for name in groups])
+        axes.set_xticks(range(len(groups)), [textwrap.fill(name.partition(" (")[0], 11) for name in groups])
         axes.set(ylim=(0, 105), ylabel="Truths covered (%)", title=plain(trial.name))
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside right center", title="Nominal")
     return figure
@@ -69,16 +70,18 @@ def coverage_by_parameter(trials: Sequence[Trial]) -> Figure:
                         markersize=3,
                         linewidth=0.9,
                         color=colour(index),
+                        label=f"{LEVELS[key]:.2%}",
                     )
         for axes in row:
             set_axis(axes, "x", span(np.array(centres), is_log(parameter)), is_log(parameter))
             axes.set_xlabel(label(parameter.name))
             for level in LEVELS.values():
                 axes.axhline(100 * level, **GUIDE, zorder=0)
-        row[0].set_ylabel("Truths covered (%)")
+        label_rows(row, "Truths covered (%)")
     for axes, quantity in zip(grid[0], shown, strict=True):
         axes.set_title(label(quantity.name))
     grid[0, 0].set_ylim(min(grid[0, 0].get_ylim()[0], 50), 102)
+    add_key(figure)
     add_legend(figure, [trial.name for trial in trials])
     return figure
 
@@ -103,7 +106,7 @@ def rank_histograms(trials: Sequence[Trial]) -> Figure:
             axes.stairs(heights, bins, baseline=None, color=colour(index), linewidth=1.3)
         axes.set(title=title, xlim=(0, 1), ylim=(0, max(2, axes.get_ylim()[1])), xticks=[0, 0.5, 1])
         axes.set_xlabel("Level that reaches the truth" if title == "Joint" else "Rank of the truth")
-    grid[0, 0].set_ylabel("Density")
+    label_rows(grid[0], "Density")
     add_legend(figure, [trial.name for trial in trials])
     return figure
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
+from ...core.quantities import LEVELS
 from ..population.sersic_relation import SersicRelation
 from ..scoring.pairs import Agreement
 from .marks import add_count_bar, density, is_log, note, set_axis, span
-from .style import COLOURS, GUIDE, label, panels, plain, styled
+from .style import COLOURS, GUIDE, add_key, label, label_rows, panels, plain, styled
 
 _FEWEST_A_BIN = 3
 _FEWEST_TO_BIN = 30
@@ -17,9 +18,11 @@ _FEWEST_TO_BIN = 30
 @styled
 def against_each_other(agreements: Sequence[Agreement], first: str, second: str) -> Figure:
     """The first catalogue against the second, with binned medians; below that, the differences."""
-    figure, grid = panels(2, len(agreements), width=2.6, height=2.0, sharex="col", height_ratios=[2, 1])
+    figure, grid = panels(2, len(agreements), width=2.6, height=2.0, height_ratios=[2, 1])
     for (upper, lower), agreement in zip(grid.T, agreements, strict=True):
         log = is_log(agreement.quantity)
+        lower.sharex(upper)
+        upper.tick_params(labelbottom=False)
         limits = span(np.concatenate([agreement.first, agreement.second]), log)
         reach = span(np.abs(agreement.offsets), tail=1)[1] * 1.1
         set_axis(upper, "x", limits, log)
@@ -31,23 +34,24 @@ def against_each_other(agreements: Sequence[Agreement], first: str, second: str)
         lower.axhline(0, **GUIDE)
         if len(agreement.first) < _FEWEST_TO_BIN:
             if "68" in agreement.first_intervals:
-                upper.vlines(
-                    agreement.second, *agreement.first_intervals["68"], color=COLOURS[0], linewidth=0.8
-                )
+                low, high = agreement.first_intervals["68"]
+                upper.vlines(agreement.second, low, high, color=COLOURS[0], lw=0.8, label="68.27% interval")
         else:
             bins = [numbers for numbers in agreement.bins if numbers["count"] >= _FEWEST_A_BIN]
             x = [numbers["second"] for numbers in bins]
             for key, width in (("95", 0.8), ("68", 2.2)):
-                ends = ([numbers.get(side + key, np.nan) for numbers in bins] for side in ("lo", "hi"))
-                upper.vlines(x, *ends, color=COLOURS[1], linewidth=width)
-            upper.plot(
-                x, [numbers["first"] for numbers in bins], "o", color=COLOURS[1], markeredgecolor="white"
-            )
+                if key in agreement.first_intervals:
+                    ends = ([numbers.get(side + key, np.nan) for numbers in bins] for side in ("lo", "hi"))
+                    name = f"Mean {LEVELS[key]:.2%} interval"
+                    upper.vlines(x, *ends, color=COLOURS[1], linewidth=width, label=name)
+            medians = [numbers["first"] for numbers in bins]
+            upper.plot(x, medians, "o", color=COLOURS[1], markeredgecolor="white", label="Binned median")
         if np.isfinite(correlation := agreement.numbers["spearman"]):
             note(upper, 0.04, 0.96, f"Spearman {correlation:.2f}", size=8)
         upper.set_title(label(agreement.quantity.name))
         lower.set(xlabel=plain(second), ylabel="ln ratio" if log else "Difference")
-    grid[0, 0].set_ylabel(plain(first))
+    label_rows(grid[0], plain(first))
+    add_key(figure)
     add_count_bar(figure)
     return figure
 

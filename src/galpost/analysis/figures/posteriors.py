@@ -12,7 +12,8 @@ from scipy.ndimage import gaussian_filter
 
 from ...core.errors import RequestError
 from ...core.posterior import Posterior
-from ...core.quantities import BT, FLUX, LEVELS, MAG, RE, RE_MAJOR
+from ...core.quantities import BT, FLUX, LEVELS, MAG, NUCLEUS_SHARE, RE, RE_MAJOR
+from ..scoring.outcomes import nearest_turn
 from .marks import Span, note, set_axis
 from .style import COLOURS, GUIDE, label, plain, styled
 
@@ -23,14 +24,17 @@ _NOTABLE_MASS = 0.005
 
 
 def quantities_to_draw(posterior: Posterior, asked: Sequence[str] | None) -> list[str]:
-    """Return the quantities asked for; by default B/T, radius and magnitude, or three that it has."""
+    """Return the quantities asked for; by default B/T, radius, magnitude and a likely nucleus's share."""
     for name in asked or ():
         if not np.isfinite(posterior.median(name)):
             raise RequestError(f"{posterior.object_id!r} has no {name}. Choose another quantity.")
     usable = [name for name in posterior.names if np.isfinite(posterior.median(name))]
     families = ((BT,), (RE, RE_MAJOR), (MAG, FLUX))
     usual = [names[0] for family in families if (names := [q.name for q in family if q.name in usable])]
-    return list(dict.fromkeys(asked or [*usual, *usable][:3]))
+    nucleus = [NUCLEUS_SHARE.name] * (
+        NUCLEUS_SHARE.name in usable and posterior.median(NUCLEUS_SHARE.name) > 0
+    )
+    return list(dict.fromkeys(asked or [*[*usual, *usable][:3], *nucleus]))
 
 
 def describe(median: float, low: float, high: float) -> str:
@@ -60,7 +64,11 @@ def draw_corner(
 ) -> None:
     """Draw each marginal with its intervals, and each pair with its 68.27% and 95.45% regions."""
     grid, draws = figure.add_gridspec(len(names), len(names)), posterior.samples(_DRAWS)
-    known = {name: value for name in names if np.isfinite(value := truth.get(name, np.nan))}
+    known = {
+        name: float(nearest_turn(posterior.mixture.quantity(name), value, posterior.median(name)))
+        for name in names
+        if np.isfinite(value := truth.get(name, np.nan))
+    }
     limits = {name: _limits(posterior, name, known.get(name)) for name in names}
     for row, y in enumerate(names):
         for column, x in enumerate(names[: row + 1]):
@@ -92,7 +100,7 @@ def draw_corner(
 def _limits(posterior: Posterior, name: str, truth: float | None) -> Span:
     ends = [*posterior.interval(name, 0.998), *([] if truth is None else [truth])]
     margin = 0.06 * (max(ends) - min(ends))
-    if posterior.mixture.quantity(name).transform == "fraction" and max(ends) - min(ends) < 0.1:
+    if posterior.mixture.quantity(name).point_masses and max(ends) - min(ends) < 0.1:
         return max(min(ends) - 0.05, -0.005), min(max(ends) + 0.05, 1.005)
     return min(ends) - margin, max(ends) + margin
 
@@ -109,7 +117,7 @@ def _draw_marginal(axes: Axes, posterior: Posterior, name: str, limits: Span) ->
     axes.plot(points, heights, color=COLOURS[0], linewidth=1)
     axes.axvline(posterior.median(name), color=COLOURS[1], linewidth=1)
     top = 1.25 * heights.max() or 1.0
-    if posterior.mixture.quantity(name).transform == "fraction":
+    if posterior.mixture.quantity(name).point_masses:
         below_0, below_1 = (float(posterior.mixture.probability_below(name, end)[0]) for end in (0, 1))
         top /= max(below_1 - below_0, 1e-6) ** 0.5  # a sliver of probability should not fill the panel
         for end, mass in ((0, below_0), (1, 1 - below_1)):
@@ -123,6 +131,8 @@ def _draw_marginal(axes: Axes, posterior: Posterior, name: str, limits: Span) ->
 
 
 def _draw_pair(axes: Axes, x: np.ndarray, y: np.ndarray, x_limits: Span, y_limits: Span) -> None:
+    both = np.isfinite(x + y)  # a component's values are NaN in the draws that lack it
+    x, y = x[both], y[both]
     counts, x_edges, y_edges = np.histogram2d(x, y, _CELLS, [x_limits, y_limits])
     smooth = gaussian_filter(counts.T, 1.0, mode="constant")
     falling = np.sort(smooth, axis=None)[::-1]

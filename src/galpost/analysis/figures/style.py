@@ -1,12 +1,14 @@
 """The look that every figure shares. Nothing here touches pyplot or Matplotlib's global settings for good."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 from matplotlib.rcsetup import cycler
@@ -51,6 +53,11 @@ _LABELS = {
     "flux": "Flux",
     "mag": "Magnitude",
     "sersic_n": "Sérsic index",
+    "angle_deg": "Position angle (deg)",
+    "disk_re_major_arcsec": "Disk $R_e$ (arcsec)",
+    "bulge_re_major_arcsec": "Bulge $R_e$ (arcsec)",
+    "nucleus_share": "Nucleus's share",
+    "nucleus_mag": "Nucleus's magnitude",
 }
 
 
@@ -59,20 +66,28 @@ styled = matplotlib.rc_context(_SETTINGS)
 
 
 def panels(
-    rows: int, columns: int, width: float = 2.6, height: float = 2.3, **options: Any
+    rows: int, columns: int, width: float = 2.6, height: float = 2.3, most: int | None = 5, **options: Any
 ) -> tuple[Figure, np.ndarray]:
-    """Return a figure and its ``(rows, columns)`` axes, each given `width` by `height` inches."""
-    figure = Figure(figsize=(columns * width + 0.4, rows * height + 0.3), layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+    """Return a figure and its ``(rows, columns)`` axes, each given `width` by `height` inches.
+
+    Columns beyond the `most` continue below.
+    """
+    bands = -(-columns // (most or columns))
+    across = -(-columns // bands)
+    figure = Figure(figsize=(across * width + 0.4, bands * rows * height + 0.3), layout="constrained")
+    heights = options.pop("height_ratios", [1] * rows) * bands
+    grid = figure.subplots(bands * rows, across, squeeze=False, height_ratios=heights, **options)
+    grid = np.hstack(np.split(grid, bands))
+    for axes in grid[:, columns:].flat:
+        axes.remove()
+    return figure, grid[:, :columns]
 
 
-def wrapped_panels(count: int, most_columns: int, width: float, height: float) -> tuple[Figure, np.ndarray]:
-    """Return `panels` in as few rows as hold them, with those that are left over hidden."""
-    rows = -(-count // most_columns)
-    figure, grid = panels(rows, -(-count // rows), width, height)
-    for axes in grid.flat[count:]:
-        axes.set_axis_off()
-    return figure, grid
+def label_rows(row: Sequence[Axes], text: str) -> None:
+    """Label the vertical axis wherever a row of `panels` starts a line."""
+    for axes in row:
+        if (place := axes.get_subplotspec()) and place.is_first_col():
+            axes.set_ylabel(text)
 
 
 def plain(text: str) -> str:
@@ -83,7 +98,7 @@ def plain(text: str) -> str:
 
 def label(name: str) -> str:
     """Return the axis label for a catalogue column."""
-    return _LABELS.get(name) or plain(name)
+    return _LABELS.get(name) or re.sub("^(disk|bulge)_", r"\1 ", plain(name)).replace("_minus_", " $-$ ")
 
 
 def colour(index: int) -> str:
@@ -96,6 +111,17 @@ def add_legend(figure: Figure, names: Sequence[str]) -> None:
     if len(names) > 1:
         lines = [Line2D([], [], color=colour(index)) for index in range(len(names))]
         figure.legend(lines, list(map(plain, names)), loc="outside upper center", ncols=min(len(names), 3))
+
+
+def add_key(figure: Figure | SubFigure) -> None:
+    """Name below the panels each kind of labelled mark that was really drawn."""
+    marks = {
+        text: mark
+        for axes in figure.axes
+        for mark, text in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    if marks:
+        figure.legend(marks.values(), marks, loc="outside lower center", ncols=len(marks))
 
 
 def check_figure_path(path: PathName, overwrite: bool) -> None:

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 from ...catalog.results import Catalog
 from ...core.errors import RequestError
 from ...core.options import PathName
-from ...core.quantities import BT, LEVELS
+from ...core.quantities import BT, LEVELS, SERSIC_N
 from ...files.atomic import atomic_path, check_destination
 from ..scoring.pairs import Pairs, pair_tables, spearman
-from ..selection import SERSIC_N, TableLike
+from ..selection import TableLike
 from ..translation import ColumnMap, open_table
 
 FORMAT_VERSION = 1

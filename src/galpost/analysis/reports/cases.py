@@ -4,18 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.cutout import Cutout
 from ...core.options import InputOptions
-from ...core.quantities import RE, RE_MAJOR
+from ...core.quantities import ANGLE
 from ...inputs.targets import Source
 from ..figures.style import plain
 from ..scoring.scores import err68
 from ..scoring.trial import CLEAN, Trial, drawn_quantities
-from ..viewing.lookup import read_cutouts
+from ..viewing.portrait import Portrait, portraits
 from .report import number
 
 _COUNT = 12
-_WINDOW = 384
+_LEAST_USUAL_SHARE = 0.03  # most shares may be exactly right, at 0, which would make any miss the worst
 
 
 class Example(NamedTuple):
@@ -30,9 +29,11 @@ class Example(NamedTuple):
 def worst_cases(trial: Trial) -> list[Example]:
     """Return the rows whose errors are largest against each quantity's usual error, the worst first."""
     outcomes = [trial.outcomes[quantity.name] for quantity in drawn_quantities([trial])]
-    sizes = np.nan_to_num(
-        [np.abs(o.error) / max(err68(o.error[o.measured]), 1e-30) for o in outcomes], posinf=0
-    )
+    # A round galaxy's angle is rightly anything.
+    outcomes = [outcome for outcome in outcomes if outcome.quantity != ANGLE] or outcomes
+    floors = [_LEAST_USUAL_SHARE if outcome.quantity.point_masses else 1e-30 for outcome in outcomes]
+    usual = np.fmax([err68(outcome.error[outcome.measured]) for outcome in outcomes], floors)
+    sizes = np.nan_to_num(np.abs([outcome.error for outcome in outcomes]) / usual[:, None], posinf=0)
     worst, reasons = sizes.max(axis=0), {}
     for row in np.argsort(-worst)[: min(_COUNT, np.count_nonzero(worst))]:
         outcome = outcomes[sizes[:, row].argmax()]
@@ -55,15 +56,15 @@ def typical_cases(trial: Trial) -> list[Example]:
     return _examples(trial, {r: ", ".join(f"{k} {number(v[r])}" for k, v in values.items()) for r in rows})
 
 
-def exhibits(trial: Trial, examples: list[Example], images: Source | None, options: InputOptions) -> list:
-    """Return what `gallery` draws, for the examples whose images can be read."""
+def exhibits(
+    trial: Trial, examples: list[Example], images: Source | None, options: InputOptions
+) -> list[tuple[Portrait, str]]:
+    """Return the portrait and the caption of each example whose image can be read."""
     chosen = trial.result.take(np.array([example.row for example in examples]))
-    radii = next((chosen[q.name] for q in (RE_MAJOR, RE) if q.name in chosen), np.full(len(chosen), np.nan))
-    cutouts = read_cutouts(chosen, _WINDOW, images, options)
     return [
-        (cutout, radius, plain(example.object_id), f"{plain(example.reason)}\n{plain(example.flags)}")
-        for example, radius, cutout in zip(examples, radii, cutouts, strict=True)
-        if isinstance(cutout, Cutout)
+        (portrait, "\n".join(plain(text) for text in example[1:] if text))
+        for example, portrait in zip(examples, portraits(chosen, images, options), strict=True)
+        if isinstance(portrait, Portrait)
     ]
 
 

@@ -140,13 +140,11 @@ def _agreement_section(agreements: dict[str, Agreement], first: str, second: str
     text = (
         f"The offset is the median of {first} minus {second}. 68.27% of differences are within the scatter "
         "of it, and within err68 of zero. For radii, flux and Sérsic index, differences are natural "
-        "logarithms of ratios. A pair agrees if it differs by less than its two uncertainties in "
+        "logarithms of ratios, and angles differ by at most 90 degrees. "
+        "A pair agrees if it differs by less than its two uncertainties in "
         "quadrature; where only one table gives them, expect less agreement than nominal."
     )
-    caption = (
-        "Orange marks are binned medians, with the mean 68.27% (thick) and 95.45% (thin) intervals of "
-        f"{first}. With few galaxies, each has its own 68.27% interval instead."
-    )
+    caption = f"Values of {first}, with any intervals of its own, against those of {second}."
     plot = Plot("comparison", caption, partial(against_each_other, list(agreements.values()), first, second))
     return Section("Agreement", text, [Table(header, rows, labels=2)], [plot])
 

@@ -10,7 +10,7 @@ import numpy as np
 from ...core.errors import RequestError
 from ...core.options import InputOptions, PathName
 from ...inputs.targets import Source
-from ..figures.pictures import gallery
+from ..figures.pictures import example_pictures
 from ..matching import RADIUS_ARCSEC, Method, choose_method, match_rows
 from ..scoring.outcomes import NAMING_ADVICE, outcomes
 from ..scoring.trial import Trial
@@ -150,5 +150,6 @@ def _example_section(trials: Sequence[Trial], images: Source | None, options: In
         text += " Their images were not found: give the input that was measured as `images` to see them."
     header = ["object_id", "Values", "Flags"]
     table = sections.table_of(trials, header, lambda t: (case[1:] for case in chosen[t]), labels=3)
-    plots = sections.plots_of(trials, "gallery", f"{title}.", lambda trial: gallery(pictures[trial]), shown)
+    caption = "Each galaxy's data, the model that its row describes, and the residual. Red is missing light."
+    plots = sections.plots_of(trials, "gallery", caption, lambda t: example_pictures(pictures[t]), shown)
     return Section(title, text, [table], plots)

@@ -1,8 +1,5 @@
 """A report as a self-contained page, as JSON, and as separate figures."""
 
-import base64
-import html
-import io
 import json
 import math
 from collections.abc import Callable, Sequence
@@ -12,16 +9,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import jinja2
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from PIL import Image
 
 from ...core.errors import RequestError
 from ...core.options import PathName
 from ...files.atomic import atomic_path, check_destination
 from ..figures.style import check_figure_path, save, styled
+from ..pages import fill_in, framed, image_address, with_nulls
 
 FORMAT_VERSION = 1
 
@@ -78,7 +74,7 @@ class Report:
 
     def to_html(self) -> str:
         """Return the page, which needs no other file and no network."""
-        return render("report.html", report=self, images={k: _embedded(f) for k, f in self.figures.items()})
+        return fill_in("report.html", report=self, images={k: _embedded(f) for k, f in self.figures.items()})
 
     def write(
         self,
@@ -108,15 +104,7 @@ class Report:
         return "\n".join("".join(filter(str.isprintable, line)) for line in (*lines, *self.notes))
 
     def _repr_html_(self) -> str:
-        page = html.escape(self.to_html())
-        return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:700px;border:0"></iframe>'
-
-
-def render(template: str, **values: Any) -> str:
-    """Fill in one of the pages. Users' text is escaped."""
-    loader = jinja2.PackageLoader(__package__, ".")
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return environment.get_template(template).render(values, version=version("galpost"))
+        return framed(self.to_html())
 
 
 def check_outputs(path: PathName | None, figure_format: str, overwrite: bool) -> list[Path]:
@@ -139,7 +127,7 @@ def check_outputs(path: PathName | None, figure_format: str, overwrite: bool) ->
 def stamped(kind: str, numbers: dict[str, Any]) -> dict[str, Any]:
     """Return a report's numbers under their format's version, fit for JSON."""
     stamp = {"format_version": FORMAT_VERSION, "galpost_version": version("galpost"), "kind": kind}
-    return stamp | json.loads(json.dumps(numbers), parse_constant=lambda _: None)  # NaN and infinities
+    return stamp | with_nulls(numbers)
 
 
 def number(value: float | None, form: str = ".3g") -> str:
@@ -153,10 +141,10 @@ def number(value: float | None, form: str = ".3g") -> str:
 
 @styled
 def _embedded(figure: Figure) -> dict[str, Any]:
-    canvas, packed = FigureCanvasAgg(figure), io.BytesIO()
+    canvas = FigureCanvasAgg(figure)
     canvas.draw()  # savefig would draw it twice
     figure.set_layout_engine("none")  # so that saving it later need not lay it out again
-    Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(
-        packed, "webp", lossless=True, method=1, quality=20
-    )
-    return {"data": base64.b64encode(packed.getvalue()).decode(), "width": round(100 * figure.get_figwidth())}
+    return {
+        "address": image_address(np.asarray(canvas.buffer_rgba())),
+        "width": round(100 * figure.get_figwidth()),
+    }

@@ -118,26 +118,26 @@ def coverage_section(trials: Sequence[Trial]) -> Iterator[Section]:
         Plot("coverage", caption, partial(calibration.coverage, [trial for trial in trials if trial.hits]))
     ]
     if any(trial.brightness_and_size and trial.hits for trial in trials):
-        caption = (
-            "The same at 68.27% (circles), 95.45% (squares) and 99.73% (triangles), by measured brightness "
-            "and size."
-        )
+        caption = "The same, by measured brightness and size."
         plots.append(
             Plot("coverage-by-parameter", caption, partial(calibration.coverage_by_parameter, trials))
         )
     if any(trial.ranks for trial in trials):
         caption = (
             "Honest ranks are flat, and 95% of bins stay in the grey band. A U means too narrow, a hump "
-            "too wide, and a slope a bias. The joint histogram rises to the right if too narrow, and to "
-            "the left if too wide."
+            "too wide, and a slope a bias."
         )
+        if any(trial.joint for trial in trials):
+            caption += " The joint histogram rises to the right if too narrow, and to the left if too wide."
         plots.append(Plot("ranks", caption, partial(calibration.rank_histograms, trials)))
     text = (
         "The percentage of true values that lie where the result says that they should. Ranks test the "
-        "central part of each posterior, and are exact even where B/T is 0 or 1. Intervals test the "
-        "catalogue's columns; those of B/T rightly cover more than nominal, since they take a point mass "
-        "whole. The joint test also fails if correlations are wrong."
+        "central part of each posterior, and are exact even where a share is 0 or 1. Intervals test the "
+        "catalogue's columns; those of shares such as B/T rightly cover more than nominal, since they take a "
+        "point mass whole."
     )
+    if any(trial.joint for trial in trials):
+        text += " The joint test also fails if correlations are wrong."
     header = ["Quantity", "Test", *(f"{level:.2%}" for level in LEVELS.values())]
     yield Section("Coverage", text, [table_of(trials, header, rows, labels=2)], plots)
 
@@ -166,7 +166,7 @@ def accuracy_section(trials: Sequence[Trial]) -> Iterator[Section]:
     )
     header = ["Quantity", "Galaxies", "Missing", "err68", "Bias", "Mean", "Median", "Standard deviation"]
     header += ["Fooled (%)", "Flagged (%)"]
-    caption = "Errors against measured values. Orange lines are the running median and the central 68%."
+    caption = "Errors against measured values."
     tails = "Residuals. The numbers include the tails beyond the axes."
     plots = [
         Plot("measured-against-true", "Against the truth.", partial(accuracy.measured_against_true, trials)),
@@ -187,9 +187,7 @@ def distribution_section(trials: Sequence[Trial]) -> Iterator[Section]:
         "interval, in the natural logarithm for radii, flux and Sérsic index."
     )
     header = ["Quantity", "5th percentile", "Median", "95th percentile", "Median uncertainty"]
-    caption = (
-        "Uncertainties against measured values. Orange lines are the running median and the central 68%."
-    )
+    caption = "Uncertainties against measured values."
     uncertain = [trial for trial in trials if trial.uncertainties.keys() & drawn_quantities([trial])]
     plots = [
         Plot("distributions", "The measured values.", partial(accuracy.distributions, trials)),

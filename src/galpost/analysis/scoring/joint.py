@@ -86,12 +86,11 @@ def _within_posteriors(
 
 def _conditional_ranks(posteriors: Mixtures, truths: dict[Quantity, np.ndarray]) -> np.ndarray:
     """Rank each truth given those before it (Rosenblatt 1952). Honest ranks are independent and uniform."""
-    names = [axis.name for axis in posteriors.axes]
     axes, latent = [], []
     for quantity, values in truths.items():
-        if quantity == MAG and MAG.name not in names:
+        if quantity == MAG and MAG not in posteriors.axes:
             quantity, values = FLUX, 10 ** (0.4 * (posteriors.zeropoints - values))
-        axes.append(names.index(quantity.name))
+        axes.append(posteriors.axis(quantity.name))
         latent.append(
             quantity.to_latent(np.clip(values, END_WIDTH, 1 - END_WIDTH) if quantity == BT else values)
         )

@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ...core.errors import RequestError
-from ...core.quantities import LEVELS, Quantity
+from ...core.marginals import unwrapped
+from ...core.quantities import LEVELS, STANDARD, Quantity, reported
 from ..selection import Selection
 from .ranking import marginal_ranks, sample_count, testable_levels
 
 Intervals = dict[str, tuple[np.ndarray, np.ndarray]]
-NAMING_ADVICE = "Name or map columns as bt, re_arcsec, re_major_arcsec, axis_ratio, flux, mag or sersic_n."
+NAMING_ADVICE = f"Name or map columns as {', '.join(quantity.name for quantity in reported(STANDARD))}."
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,19 @@ def read_intervals(rows: Selection, name: str) -> Intervals:
     return {key: (values - count * sigma, values + count * sigma) for count, key in enumerate(LEVELS, 1)}
 
 
+def uncertainty(rows: Selection, quantity: Quantity) -> np.ndarray:
+    """Return half of each 68.27% interval, in the units of errors; NaN where there is none."""
+    low, high = read_intervals(rows, quantity.name).get("68", np.full((2, len(rows)), np.nan))
+    return difference(quantity, high, low) / 2
+
+
+def nearest_turn(quantity: Quantity, values: Any, reference: Any) -> np.ndarray:
+    """Return angles within 90 degrees of the reference, where there is one, and other values as they are."""
+    if quantity.transform != "angle":
+        return values
+    return np.where(np.isfinite(reference), unwrapped(values, reference), values)
+
+
 def shared_quantities(first: Selection, second: Selection) -> list[Quantity]:
     """Return the quantities of `first` that `second` has too."""
     return [quantity for quantity in first.quantities if quantity.name in second]
@@ -88,7 +103,7 @@ def shared_quantities(first: Selection, second: Selection) -> list[Quantity]:
 
 def outcomes(result: Selection, truth: Selection) -> dict[str, Outcome]:
     """Return the outcome of each quantity that has true values, for tables whose rows correspond."""
-    truths = {quantity: truth[quantity.name] for quantity in shared_quantities(result, truth)}
+    truths = {q: nearest_turn(q, truth[q.name], result[q.name]) for q in shared_quantities(result, truth)}
     for quantity, values in truths.items():
         if quantity.transform == "log":
             truths[quantity] = np.where(values > 0, values, np.nan)

@@ -10,7 +10,7 @@ from ...core.quantities import AXIS_RATIO, FLUX, LEVELS, MAG, RE, RE_MAJOR, Quan
 from ..matching import RADIUS_ARCSEC, Method, choose_method, match_rows
 from ..selection import Selection, TableLike
 from ..translation import ColumnMap, open_table, rescaled
-from .outcomes import Intervals, difference, read_intervals, shared_quantities
+from .outcomes import Intervals, difference, nearest_turn, read_intervals, shared_quantities
 from .scores import err68, percent
 
 _FEWEST_TO_CORRELATE = 3
@@ -71,7 +71,8 @@ class Agreement:
     def _moved(self, value: float, offset: float) -> float:
         if self.quantity.transform == "log":
             return value * float(np.exp(offset))
-        return value + offset if self.quantity.transform == "linear" else min(max(value + offset, 0), 1)
+        unbounded = self.quantity.transform in ("linear", "angle")
+        return value + offset if unbounded else min(max(value + offset, 0), 1)
 
     @cached_property
     def numbers(self) -> dict[str, float]:
@@ -79,7 +80,7 @@ class Agreement:
         scatter = err68(self.offsets - offset)
         numbers = {
             "count": len(self.first),
-            "spearman": spearman(self.first, self.second),
+            "spearman": np.nan if self.quantity.transform == "angle" else spearman(self.first, self.second),
             "offset": offset,
             "offset_error": 1.2533 * scatter / len(self.first) ** 0.5 if len(self.first) > 1 else np.nan,
             "scatter": scatter,
@@ -118,10 +119,10 @@ class Pairs:
         for quantity in shared_quantities(self.first, self.second):
             first, second = self.first[quantity.name], self.second[quantity.name]
             if len(rows := np.flatnonzero(np.isfinite(first + second))):
-                intervals = (
-                    read_intervals(table.take(rows), quantity.name) for table in (self.first, self.second)
-                )
-                found[quantity.name] = Agreement(quantity, first[rows], second[rows], *intervals)
+                ours, theirs = (read_intervals(t.take(rows), quantity.name) for t in self.sides.values())
+                turn = nearest_turn(quantity, second[rows], first[rows]) - second[rows]
+                theirs = {key: (low + turn, high + turn) for key, (low, high) in theirs.items()}
+                found[quantity.name] = Agreement(quantity, first[rows], second[rows] + turn, ours, theirs)
         return {
             name: agreement for name, agreement in found.items() if name != FLUX.name or MAG.name not in found
         }

@@ -57,18 +57,18 @@ def tie_breakers(count: int) -> np.ndarray:
 
 
 def _among_samples(result: Selection, quantity: Quantity, truth: np.ndarray) -> np.ndarray:
-    start, span = np.full((2, len(result)), np.nan)
+    ranks, shares = np.full(len(result), np.nan), np.full(len(result), np.nan)
+    shares[np.isfinite(truth)] = tie_breakers(int(np.isfinite(truth).sum()))
     for rows, draws in result.lists(f"{quantity.name}_samples"):
-        usable = np.isfinite(draws).all(axis=1) & np.isfinite(truth[rows])
-        rows, draws, true = rows[usable], draws[usable], truth[rows[usable], None]
-        if quantity.transform == "fraction":
+        true = truth[rows, None]
+        if quantity.point_masses:
             draws, true = _snapped(draws), _snapped(true)
-        places = draws.shape[1] + 1
-        start[rows] = np.count_nonzero(draws < true, axis=1) / places
-        span[rows] = (np.count_nonzero(draws == true, axis=1) + 1) / places
-    ranked = np.isfinite(start)
-    start[ranked] += span[ranked] * tie_breakers(int(ranked.sum()))
-    return start
+        # A component's draws are NaN where it is absent, and its truth is ranked among the others.
+        below, tied, drawn = (
+            np.count_nonzero(x, axis=1) for x in (draws < true, draws == true, np.isfinite(draws))
+        )
+        ranks[rows] = np.where(drawn > 0, (below + shares[rows] * (tied + 1)) / (drawn + 1), np.nan)
+    return ranks
 
 
 def _snapped(fraction: np.ndarray) -> np.ndarray:

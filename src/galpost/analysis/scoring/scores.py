@@ -31,8 +31,8 @@ def score(result: TableLike, truth: TableLike) -> Scores:
         - ``mean``, ``median``, ``std``: of measured minus true in the column's units, over measured rows.
         - ``interval_cover68``, ``95``, ``99``: truths inside the interval columns.
         - ``rank_cover68``, ``95``, ``99``: truths in the central part of the samples or stored posterior.
-        - ``cover68``, ``95``, ``99``: by rank if the result has samples or no intervals, else by interval.
-          Ranks among fewer than 741 samples cannot test 99.73%.
+        - ``cover68``, ``95``, ``99``: by rank if the result has samples or no intervals, else by interval,
+          as for any angle. Ranks among fewer than 741 samples cannot test 99.73%.
         - ``worst68``: the ``cover68`` furthest from nominal among thirds of the sample in measured magnitude.
         - ``flagged``: percent of rows with a flag. ``fooled``: percent that have none, and yet are outside
           their 99.73% interval and off by over 0.1. Both need those intervals and a ``flags`` column.
@@ -104,7 +104,9 @@ def equal_groups(values: np.ndarray, most: int = 8, fewest_each: int = 100) -> l
 
 
 def _coverage(outcome: Outcome, by_brightness: np.ndarray | None) -> dict[str, float]:
-    headline = outcome.hits if outcome.samples else outcome.rank_hits | outcome.interval_hits
+    # An angle has no ends to rank from, so its intervals are the test.
+    by_rank = outcome.samples and outcome.quantity.transform != "angle"
+    headline = outcome.hits if by_rank else outcome.rank_hits | outcome.interval_hits
     kinds = {"cover": headline, "interval_cover": outcome.interval_hits, "rank_cover": outcome.rank_hits}
     numbers = {
         kind + key: percent(inside[outcome.known])

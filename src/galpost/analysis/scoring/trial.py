@@ -12,7 +12,7 @@ from ...core import morphology
 from ...core.quantities import BT, FLUX, MAG, RE, RE_MAJOR, Quantity
 from ..selection import Selection
 from .joint import JointTest, joint_test
-from .outcomes import Outcome, difference, read_intervals
+from .outcomes import Outcome, uncertainty
 from .scores import Scores, equal_groups, in_brief, percent, scores_of
 from .verdict import Diagnosis, diagnose, diagnose_joint
 
@@ -63,25 +63,25 @@ class Trial:
     @cached_property
     def brightness_and_size(self) -> dict[str, Quantity]:
         """The columns to bin by. They are measured ones: honest posteriors cover in any bin of the data."""
-        chosen = (self._first_with_values(MAG, FLUX), self._first_with_values(RE, RE_MAJOR))
+        chosen = (self.result.first_with_values(MAG, FLUX), self.result.first_with_values(RE, RE_MAJOR))
         return {quantity.name: quantity for quantity in chosen if quantity}
 
     @property
     def parameters(self) -> list[Quantity]:
         """The columns to plot errors against."""
-        chosen = [self._first_with_values(BT), *reversed(self.brightness_and_size.values())]
+        chosen = [self.result.first_with_values(BT), *reversed(self.brightness_and_size.values())]
         return [quantity for quantity in chosen if quantity] or [self.result.quantities[0]]
 
     @cached_property
     def uncertainties(self) -> dict[Quantity, np.ndarray]:
         """Half of each 68.27% interval, in the units of errors, for the quantities that have one."""
-        given = {q: read_intervals(self.result, q.name).get("68") for q in self.result.quantities}
-        return {q: difference(q, ends[1], ends[0]) / 2 for q, ends in given.items() if ends}
+        halves = {quantity: uncertainty(self.result, quantity) for quantity in self.result.quantities}
+        return {quantity: half for quantity, half in halves.items() if np.isfinite(half).any()}
 
     @cached_property
     def measured(self) -> np.ndarray:
         """Whether each row has any value."""
-        return np.any([np.isfinite(self.result[q.name]) for q in self.result.quantities], axis=0)
+        return self.result.measured
 
     @cached_property
     def flags(self) -> dict[str, np.ndarray]:
@@ -130,10 +130,6 @@ class Trial:
                 **{f"cover{key}": percent(inside) for key, inside in self.joint.hits.items()},
             }
         return numbers
-
-    def _first_with_values(self, *choices: Quantity) -> Quantity | None:
-        present = (quantity for quantity in choices if quantity.name in self.result)
-        return next((quantity for quantity in present if np.isfinite(self.result[quantity.name]).any()), None)
 
     def _distribution(self, quantity: Quantity) -> dict[str, float]:
         columns = {f"p{share}": (self.result[quantity.name], share) for share in (5, 50, 95)}

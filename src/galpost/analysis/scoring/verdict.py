@@ -48,7 +48,7 @@ def diagnose(outcome: Outcome, against: dict[str, np.ndarray]) -> list[Diagnosis
     hits = {key: inside[outcome.measured] for key, inside in outcome.hits.items()}
     subsets = {name: values[outcome.measured] for name, values in against.items()}
     # An interval must take a point mass whole, so it may rightly hold too much.
-    may_exceed = outcome.ranks is None and outcome.quantity.transform == "fraction"
+    may_exceed = outcome.ranks is None and bool(outcome.quantity.point_masses)
     return (
         list(faults.values()) or [*_outliers(hits), *_unevenness(hits, subsets, may_exceed)] or [_pass(hits)]
     )
@@ -85,7 +85,7 @@ def _pulls(outcome: Outcome) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     if "68" in outcome.intervals:
         low, high = outcome.intervals["68"]
         usable, half = outcome.measured & (high >= low), (high - low) / 2
-        if outcome.quantity.transform == "fraction":
+        if outcome.quantity.point_masses:
             # Keep clear of the point masses, and take off what binning adds on average.
             usable &= (low > 0) & (high < 1)
             half = np.maximum(half - END_WIDTH / 2, half / 2)

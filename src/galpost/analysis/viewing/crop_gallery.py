@@ -71,7 +71,7 @@ def crop_galleries(
 
 @styled
 def _examples(shown: list[_Shown]) -> Figure:
-    figure, grid = panels(2, len(shown), *_PANEL)
+    figure, grid = panels(2, len(shown), *_PANEL, most=None)
     grid[0, 0].set_ylabel("Input")
     grid[1, 0].set_ylabel("Crop")
     for (above, below), (cutout, field, share) in zip(grid.T, shown, strict=True):
@@ -82,7 +82,7 @@ def _examples(shown: list[_Shown]) -> Figure:
 
 @styled
 def _extremes(tightest: list[_Shown], widest: list[_Shown]) -> Figure:
-    figure, grid = panels(2, max(len(tightest), len(widest)), *_PANEL)
+    figure, grid = panels(2, max(len(tightest), len(widest)), *_PANEL, most=None)
     for row, shown, end in zip(grid, (tightest, widest), ("Lowest", "Highest"), strict=True):
         row[0].set_ylabel(f"{end} $s$")
         for axes, one in zip(row, shown, strict=False):

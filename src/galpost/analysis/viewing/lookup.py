@@ -1,5 +1,6 @@
 """Finding the images behind a catalogue's rows."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -21,7 +22,7 @@ def recorded_source(result: Selection) -> Source | None:
 
 def read_cutouts(
     galaxies: Selection, window: int, images: Source | None, options: InputOptions
-) -> list[Cutout | RowError]:
+) -> Iterator[Cutout | RowError]:
     """Read a few rows' galaxies from `images`, by default from the input that their catalogue records.
 
     Raises `RequestError` if the input cannot be opened. A galaxy that cannot be read gets its `RowError`.
@@ -42,7 +43,6 @@ def read_cutouts(
     detected = origin.get("detect", "x" in galaxies and "x" not in targets.schema.names)
     wanted = [name.rpartition("_")[0] for name in names] if detected else names
     candidates = _rows_named(targets, wanted)
-    cutouts: list[Cutout | RowError] = []
     for place, name in enumerate(wanted):
         rows = candidates.get(name, {})
         row = next(iter(rows.values())) if len(rows) == 1 else rows.get(int(galaxies.index[place]))
@@ -50,10 +50,9 @@ def read_cutouts(
             if row is None:
                 raise RowError(f"The input has {len(rows) or 'no'} rows with object_id {name!r}.")
             position = {axis: float(galaxies[axis][place]) for axis in "xy" if detected}
-            cutouts.append(targets.reader.read(row | position, window))
+            yield targets.reader.read(row | position, window)
         except RowError as error:
-            cutouts.append(error)
-    return cutouts
+            yield error
 
 
 def _rows_named(targets: Targets, names: list[str]) -> dict[str, dict[int, dict[str, Any]]]:

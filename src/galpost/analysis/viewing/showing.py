@@ -1,30 +1,29 @@
-"""A picture of one galaxy and what was measured for it."""
+"""Pictures of what was measured: a figure of one galaxy, or a gallery of many."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
-from typing import Any, Unpack
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 import pyarrow.compute as pc
-from matplotlib.colors import AsinhNorm
-from matplotlib.figure import Figure, SubFigure
-from matplotlib.patches import Circle, Rectangle
+from matplotlib.figure import Figure
 
-from ...core.cutout import Cutout
 from ...core.errors import RequestError, RowError
 from ...core.options import InputOptions, PathName
 from ...core.posterior import Posterior
-from ...core.quantities import RE
-from ...field.sky import measure_sky
+from ...files.atomic import check_destination
 from ...inputs.targets import Source
-from ..figures.pictures import add_scale_bar, draw_cutout, draw_pixels, side_for, stretch
+from ..figures.pictures import draw_for_print, draw_profile
 from ..figures.posteriors import corner_figure, describe, draw_corner, quantities_to_draw
-from ..figures.style import COLOURS, check_figure_path, label, plain, save, styled
+from ..figures.style import label, plain, save, styled
 from ..selection import Selection, TableLike, select_all
 from ..translation import open_table
-from .lookup import read_cutouts, recorded_source
+from .gallery import Gallery, make_gallery
+from .lookup import recorded_source
+from .portrait import Portrait, portraits
 
-_WINDOW = 1024
+_PAGE_INCHES, _PICTURE_INCHES, _PROFILE_INCHES = 7.2, 3.3, 2.7  # the first is a journal's two columns
 
 
 @styled
@@ -33,75 +32,105 @@ def show(
     object_id: str | int | None = None,
     output: PathName | None = None,
     *,
+    count: int | None = None,
+    where: str | None = None,
+    sort: str | None = None,
     images: Source | None = None,
     quantities: Sequence[str] | None = None,
     truth: TableLike | None = None,
     overwrite: bool = False,
     **options: Unpack[InputOptions],
-) -> Figure:
-    """Draw a galaxy's image and corner plot, with the network's crop or the fit's mask, model and residual.
+) -> Figure | Gallery:
+    """Draw galaxies' data, models, residuals and profiles beside what was measured.
+
+    An ``.html`` output, or any of `count`, `where` and `sort`, gives a gallery. Otherwise it gives a
+    Matplotlib figure of one galaxy, with its corner plot.
 
     Args:
         result: A catalogue of `predict` or `fit`, or its file's name. From CSV, there is no corner plot;
             from a `Posterior`, only that.
-        object_id: The galaxy; by default the first.
-        output: A ``.png`` or ``.pdf`` to write.
+        object_id: The galaxy; by default the first, or for a gallery all.
+        output: An ``.html``, ``.png`` or ``.pdf`` to write.
+        count: The most galaxies in a gallery; by default 200.
+        where: A condition that they meet, such as ``"mag < 22 and 'edge' not in flags"``.
+        sort: Which to take first: ``worst``, or a column, with ``-`` before it for the highest. By default,
+            a random sample.
         images: The input that was measured; by default the one that the catalogue records, if any.
-        quantities: Those for the corner plot; by default B/T, radius and magnitude.
+        quantities: Those to list in a gallery, by default all; or those for the corner plot.
         truth: A table of true values to mark.
         overwrite: Whether to replace an existing output.
         options: How to read `images`.
+
+    >>> import numpy as np
+    >>> y, x = np.indices((48, 48)) - 24
+    >>> pixels = np.random.default_rng(0).normal(90 * np.exp(-np.hypot(x, y) / 3))
+    >>> images = galpost.Images(pixels[None], pixel_scale=0.2, psf_fwhm_arcsec=0.5)
+    >>> row = {"object_id": ["0"], "flux": [5000.0], "re_arcsec": [1.0]}
+    >>> galpost.show(row, output="gallery.html", images=images)
+    1 of 1 galaxies
     """
+    suffix = None if output is None else Path(output).suffix.lower()
+    if suffix not in (None, ".html", ".png", ".pdf"):
+        raise RequestError(f"Cannot write {output}. End the name with .html for a gallery, or .png or .pdf.")
+    many = suffix == ".html" or (count, where, sort) != (None, None, None)
+    if many and (suffix in (".png", ".pdf") or isinstance(result, Posterior)):
+        raise RequestError("`count`, `where` and `sort` are for a gallery: a catalogue, written as .html.")
     if output is not None:
-        check_figure_path(output, overwrite)
+        check_destination(Path(output), overwrite)
+    truths = None if truth is None else open_table(truth, "the truth")
     if isinstance(result, Posterior):
-        figure = corner_figure(result, quantities, _true_values(truth, result.object_id))
+        figure = corner_figure(result, quantities, _true_values(truths, result.object_id))
     else:
-        figure = _portrait(select_all(result, "the result"), object_id, images, quantities, truth, options)
+        catalog = select_all(result, "the result")
+        catalog = catalog if object_id is None else _find(catalog, str(object_id))
+        if many:
+            gallery = make_gallery(catalog, count, where, sort, quantities, truths, images, options)
+            if output is not None:
+                gallery.write(output, overwrite=overwrite)
+            return gallery
+        figure = _figure(catalog.take(slice(1)), images, quantities, truths, options)
     if output is not None:
         save(figure, output, overwrite)
     return figure
 
 
-def _true_values(truth: TableLike | None, object_id: str) -> dict[str, float]:
+def _true_values(truth: Selection | None, object_id: str) -> dict[str, float]:
     if truth is None:
         return {}
-    row = _find(open_table(truth, "the truth"), object_id)
+    row = _find(truth, object_id)
     return {quantity.name: row[quantity.name][0] for quantity in row.quantities}
 
 
-def _portrait(
-    catalog: Selection,
-    object_id: str | int | None,
+def _figure(
+    galaxy: Selection,
     images: Source | None,
     quantities: Sequence[str] | None,
-    truth: TableLike | None,
+    truth: Selection | None,
     options: InputOptions,
 ) -> Figure:
-    galaxy = catalog.take(slice(1)) if object_id is None else _find(catalog, str(object_id))
     name = galaxy.text("object_id")[0].as_py()
-    row = catalog.source.row(
-        galaxy.index[0], [c for c in catalog.source.schema.names if not catalog.has_lists(c)]
-    )
     posterior = next((Posterior(mixture, name) for _, mixture in galaxy.posteriors()), None)
-    cutout = _cutout(galaxy, name, row, images, options, needed=posterior is None)
-
+    portrait = _portrait(galaxy, name, images, options, needed=posterior is None)
     names = quantities_to_draw(posterior, quantities) if posterior else []
-    side = max(2.0 * len(names), 6.0)
+    side = max(_PAGE_INCHES - _PROFILE_INCHES * bool(portrait), 1.5 * len(names))
+    heights = [_PICTURE_INCHES] * bool(portrait) + [side if posterior else _PROFILE_INCHES]
     figure = Figure(
-        figsize=(side * (posterior is not None) + _picture_width(cutout, row), side + 0.5),
-        layout="constrained",
+        figsize=(side + _PROFILE_INCHES * bool(portrait), sum(heights) + 0.3), layout="constrained"
     )
-    lines = _heading(name, row, galaxy, summarise=posterior is None)
-    if cutout is None and recorded_source(galaxy) is not None:
+    lines = _heading(galaxy)
+    if portrait is None and recorded_source(galaxy) is not None:
         lines.append("The image was not found: give the input as `images`.")
-    figure.suptitle("\n".join(lines), size="medium" if posterior is None else "large")
-    widths = [width for width in (_picture_width(cutout, row), side * (posterior is not None)) if width]
-    parts = figure.subfigures(1, len(widths), width_ratios=widths, squeeze=False)[0]
-    if cutout:
-        (_draw_fit if _is_fit(row) else _draw_prediction)(parts[0], cutout, row)
+    figure.suptitle("\n".join(lines))
+    *upper, lower = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+    if portrait:
+        x, y, crop = (_value(galaxy, column) for column in ("x_centre", "y_centre", "crop_pixels"))
+        draw_for_print(upper[0], portrait, (x, y, crop))
+        beside, lower = lower.subfigures(1, 2, width_ratios=[_PROFILE_INCHES, side])
+        draw_profile(beside.subplots(), portrait)
     if posterior:
-        draw_corner(parts[-1], posterior, names, _true_values(truth, name))
+        draw_corner(lower, posterior, names, _true_values(truth, name))
+    else:
+        lower.text(0.1, 0.95, "\n".join(_values(galaxy)), va="top", linespacing=1.5)
     return figure
 
 
@@ -116,18 +145,12 @@ def _find(table: Selection, object_id: str) -> Selection:
     return table.take(rows)
 
 
-def _cutout(
-    galaxy: Selection,
-    name: str,
-    row: Mapping[str, Any],
-    images: Source | None,
-    options: InputOptions,
-    needed: bool,
-) -> Cutout | None:
+def _portrait(
+    galaxy: Selection, name: str, images: Source | None, options: InputOptions, needed: bool
+) -> Portrait | None:
     try:
-        cutout = read_cutouts(galaxy, _WINDOW, images, options)[0]
-        if isinstance(cutout, RowError):
-            raise cutout
+        if isinstance(portrait := next(portraits(galaxy, images, options)), RowError):
+            raise portrait
     except (RequestError, RowError) as error:
         if images is None and not needed:
             return None
@@ -135,67 +158,25 @@ def _cutout(
         raise RequestError(
             f"Cannot read the image of {name!r}: {reason}. Give the input that was measured as `images`."
         ) from error
-    return cutout
+    return portrait
 
 
-def _is_fit(row: Mapping[str, Any]) -> bool:
-    return bool(row.get("fit_method")) and not row.get("error")
-
-
-def _picture_width(cutout: Cutout | None, row: Mapping[str, Any]) -> float:
-    return 0 if cutout is None else 5.8 if _is_fit(row) else 3.2
-
-
-def _value(row: Mapping[str, Any], column: str) -> float:
-    return np.nan if row.get(column) is None else float(row[column])
-
-
-def _heading(name: str, row: Mapping[str, Any], galaxy: Selection, summarise: bool) -> list[str]:
-    flags = [flag for flag in (row.get("flags") or "").split(",") if flag]
-    lines = ["   ".join(plain(part) for part in (name, row.get("morphology")) if part)]
-    if flags:
-        lines += textwrap.wrap("Flags: " + ", ".join(map(plain, flags)), 45)
-    if summarise:
-        values = {
-            q.name: [_value(row, q.name + end) for end in ("", "_lo68", "_hi68")] for q in galaxy.quantities
-        }
-        lines += [
-            f"{label(quantity)} {describe(*numbers)}"
-            for quantity, numbers in values.items()
-            if np.isfinite(numbers[0])
-        ]
-    return lines
-
-
-def _draw_prediction(figure: SubFigure, cutout: Cutout, row: Mapping[str, Any]) -> None:
-    x, y, crop = (_value(row, column) for column in ("x_centre", "y_centre", "crop_pixels"))
-    grid = figure.subplots(2 if np.isfinite(x + y + crop) else 1, 1, squeeze=False)[:, 0]
-    draw_cutout(
-        grid[0], cutout, max(2 * side_for(cutout, _value(row, RE.name)), int(np.nan_to_num(1.5 * crop)))
+def _heading(galaxy: Selection) -> list[str]:
+    name, morphology, flags = (
+        galaxy.text(column)[0].as_py() if column in galaxy else ""
+        for column in ("object_id", "morphology", "flags")
     )
-    grid[0].set_title("Image")
-    if len(grid) > 1:
-        draw_cutout(grid[1], cutout, max(round(crop), 4), (x, y))
-        grid[1].set_title("The network's crop, and $R_e$")
-        radius = _value(row, RE.name) / cutout.pixel_scale
-        grid[0].add_artist(Rectangle((x - crop / 2, y - crop / 2), crop, crop, fill=False, color=COLOURS[5]))
-        grid[1].add_artist(Circle((x, y), radius, fill=False, color=COLOURS[5]))
+    listed = flags and "Flags: " + ", ".join(map(plain, flags.split(",")))
+    return [f"{plain(name)}   {plain(morphology)}".strip(), *textwrap.wrap(listed, 80)]
 
 
-def _draw_fit(figure: SubFigure, cutout: Cutout, row: Mapping[str, Any]) -> None:
-    from ...fitting.images import fit_images
+def _value(galaxy: Selection, column: str) -> float:
+    return float(galaxy[column][0]) if column in galaxy else np.nan
 
-    fit = fit_images(cutout, row)
-    (image, mask), (model, residual) = figure.subplots(2, 2)
-    sky, _, noise = measure_sky(fit.data.copy(), fit.mask.copy(), None)
-    norm = stretch(np.where(fit.mask, np.nan, fit.data - sky), noise)
-    draw_pixels(image, fit.data - sky, fit.origin, norm)
-    draw_pixels(mask, np.where(fit.mask, np.nan, fit.data - sky), fit.origin, norm)
-    draw_pixels(model, fit.model - sky, fit.origin, norm)
-    left = np.where(fit.mask, np.nan, fit.residual / noise)
-    reach = float(np.max(np.abs(left), where=np.isfinite(left), initial=5))
-    draw_pixels(residual, left, fit.origin, AsinhNorm(3, -reach, reach), signed=True)
-    add_scale_bar(image, fit.data.shape[1] * cutout.pixel_scale)
-    titles = ("Image", "Mask (blue is left out)", "Model", f"Residual (up to ±{reach:.0f} times the noise)")
-    for axes, title in zip((image, mask, model, residual), titles, strict=True):
-        axes.set_title(title)
+
+def _values(galaxy: Selection) -> list[str]:
+    return [
+        f"{label(q.name)}  {describe(*(_value(galaxy, q.name + end) for end in ('', '_lo68', '_hi68')))}"
+        for q in galaxy.quantities
+        if np.isfinite(_value(galaxy, q.name))
+    ]

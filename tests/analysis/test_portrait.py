@@ -1,0 +1,108 @@
+"""The model that a row describes, against GalSim's image of the same galaxy."""
+
+import galsim
+import numpy as np
+import pytest
+from analysis.drawn_galaxies import SCALE, disk_row, observed, sersic
+
+from galpost.analysis.viewing.portrait import portray
+
+DISK, ROW = sersic(1, 2e4, 1.2, 0.5, 30), disk_row(2e4, 1.2, 0.5)
+
+
+def scatter(portrait):
+    return np.sqrt(np.mean(portrait.residual[portrait.own & (portrait.model > portrait.noise)] ** 2))
+
+
+@pytest.mark.parametrize("fields", [{}, {"psfs": None}])
+def test_what_the_row_lacks_comes_from_the_pixels(fields):
+    portrait = portray(observed(DISK, **fields), ROW)
+    assert scatter(portrait) < 1.15
+    assert portrait.misfit < 0.005
+    x, y, major, minor, angle = portrait.target
+    assert (x, y, major, minor) == pytest.approx((50.3, 50, 6, 3), abs=0.05)
+    assert angle % 180 == pytest.approx(30, abs=1)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"flux": 2.3e4},
+        {"re_major_arcsec": 1.4},
+        {"axis_ratio": 0.65},
+        {"angle_deg": -45.0},
+        {"sersic_n": 2.0},
+    ],
+)
+def test_a_wrong_value_is_held_and_shows(wrong):
+    ((name, value),) = wrong.items()
+    portrait = portray(observed(DISK), ROW | wrong | {f"{name}_std": 0.02 * abs(value)})
+    assert scatter(portrait) > 2
+
+
+def test_the_misfit_is_the_share_of_light_that_is_missed():
+    assert portray(observed(DISK), ROW | {"flux": 1.4e4}).misfit == pytest.approx(0.3, abs=0.08)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "angle", "north"),
+    [
+        ([[-1, 0], [0, 1]], -60, (0, 1)),
+        ([[1, 0], [0, 1]], 60, (0, 1)),
+        ([[0, 1], [1, 0]], 30, (1, 0)),
+        (None, -60, None),
+    ],
+)
+def test_angles_are_east_of_north_however_the_image_lies(matrix, angle, north):
+    cutout = observed(DISK, sky_matrix=None if matrix is None else SCALE * np.array(matrix, float))
+    portrait = portray(cutout, ROW | {"angle_deg": float(angle)})
+    assert scatter(portrait) < 1.15
+    assert portrait.compass.get("N") == pytest.approx(north)
+
+
+def test_each_component_has_its_light_and_its_profile():
+    light = sersic(1, 6e4, 1.0, 0.6, 80) + sersic(4, 2e4, 0.3, 0.8, 80) + galsim.DeltaFunction(flux=2e4)
+    row = {
+        "bt": 0.25,
+        "flux": 8e4,
+        "nucleus_share": 0.2,
+        "disk_re_major_arcsec": 1.0,
+        "bulge_re_major_arcsec": 0.3,
+    }
+    portrait = portray(observed(light), row | {"re_arcsec": 0.66, "re_arcsec_std": 1.0})
+    sums = {name: image.sum() for name, image in portrait.parts.items()}
+    assert sums == pytest.approx({"disk": 6e4, "bulge": 2e4, "nucleus": 2e4}, rel=0.04)
+    assert portrait.curves["model"][:10] == pytest.approx(portrait.profile.data[:10], rel=0.03)
+    peak = 27 - 2.5 * np.log10(portrait.data.max() / SCALE**2)
+    assert portrait.magnitudes(portrait.profile.data)[0] == pytest.approx(peak, abs=0.1)
+
+
+def test_a_neighbour_is_marked_and_kept_out_of_the_profile():
+    portrait = portray(observed(DISK + galsim.DeltaFunction(flux=3e3).shift(-2.4, 3.6)), ROW)
+    assert [one[:2] for one in portrait.neighbours] == [pytest.approx((38.3, 68), abs=0.5)]
+    assert portrait.residual.max() > 50
+    assert portrait.misfit < 0.01
+
+
+def test_a_large_galaxy_is_binned_and_still_matches():
+    portrait = portray(observed(sersic(1, 5e5, 9, 0.4, 120), side=451), disk_row(5e5, 9.0, 0.4))
+    assert portrait.binning == 4
+    assert portrait.target[:2] == pytest.approx((225.3, 225), abs=0.1)
+    assert scatter(portrait) < 1.15
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_row_can_be_drawn_on_any_pixels(seed):
+    rng = np.random.default_rng(seed)
+    cutout = observed(DISK * 10 ** rng.uniform(-4, 2), side=int(rng.integers(9, 70)), seed=seed)
+    cutout.mask[0] = rng.random(cutout.mask.shape) < rng.choice([0, 0.6])
+    row = {
+        "bt": rng.choice([0, 0.3, 1.0]),
+        "flux": 10 ** rng.uniform(-2, 8),
+        "re_arcsec": 10 ** rng.uniform(-3, 2),
+        "axis_ratio": rng.choice([0.001, 0.5, 1]),
+        "sersic_n": rng.uniform(0.1, 12),
+        "nucleus_share": rng.choice([0, 0.99, 1]),
+    }
+    portrait = portray(cutout, {name: value for name, value in row.items() if rng.random() < 0.8})
+    assert np.isfinite([*portrait.target, *portrait.magnitude_limits, portrait.model.sum()]).all()
