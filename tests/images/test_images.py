@@ -242,10 +242,8 @@ def test_bad_position(position, words, tmp_path):
 def test_position_is_never_silently_replaced_by_the_centre(tmp_path):
     large = write_plain(tmp_path / "large.fits", np.ones((20, 2000), "f4"))
     assert "no position" in row_error({"file_name": [large] * 2, "x": [None, 3], "y": [None, 3]})
-    with pytest.raises(RequestError, match=r"columns={'ra': 'RAJ2000'}"):
-        read_all({"file_name": [large] * 2, "RAJ2000": [RA] * 2, "DEJ2000": [DEC] * 2})
     with pytest.raises(RequestError, match=r"columns={'dec': "):
-        read({"file_name": [large], "ra": [RA], "de": [DEC]})
+        read({"file_name": [large], "ra": [RA], "north": [DEC]})
     table = {"file_name": [write(tmp_path / "a.fits", galaxy().image)], "ra": [RA], "dec": [DEC]}
     with pytest.raises(RequestError, match="no WCS"):
         read(table, pixel_scale=SCALE)

@@ -41,6 +41,8 @@ TEXTS = {
     + "\n,,,\n",
     "trailing separators": PLAIN.replace("\n", ",\n"),
     "hsc": f"# sql: SELECT object_id, ra, dec, note\n# FROM pdr2_wide.forced\n# {PLAIN}",
+    "rows commented out": f"{HEADER}\n#8,1,2,no\n{BODY}# 9,1,2,\n",
+    "a title that names columns": f"Galaxies by RA and Dec, 2024\n{PLAIN}",
     "comments": f"# a, b, c, d\n{HEADER}\n# none\n{BODY}# end\n",
     "topcat ascii": "#  object_id   ra      dec   note\n"
     '  007  150.125 -0.25 é\n  42305088563206491 10.5 3 ""\n',
@@ -123,6 +125,35 @@ def test_carried_values_are_not_altered(tmp_path):
     assert table_of("x;count\n1,5;1.234\n", tmp_path).to_pydict() == {"x": [1.5], "count": ["1.234"]}
 
 
+def test_notes_of_several_lines_and_ids_like_comments_are_kept(tmp_path):
+    text = 'object_id,note\n"#1","barred, with\ntwo arms"\n#"2",\n"#3",\n'
+    assert table_of(text, tmp_path).to_pydict() == {
+        "object_id": ["#1", "#3"],
+        "note": ["barred, with\ntwo arms", None],
+    }
+    assert table_of("z,object_id\n#N/A,a\n#1,b\n2,c\n", tmp_path)["z"].to_pylist() == [None, 2]
+
+
+def test_a_value_under_a_commented_header_is_no_heading(tmp_path):
+    assert table_of("# object_id,band\n1,y\n2,x\n", tmp_path)["band"].to_pylist() == ["y", "x"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "ids"),
+    [("12.0 13.0", ["12", "13"]), ("12.0 12.1", ["12.0", "12.1"]), ('"12.0" "13.0"', ["12.0", "13.0"])],
+)
+def test_whole_ids_lose_the_point_that_floats_gave_them(cells, ids, tmp_path):
+    assert table_of("\n".join(["object_id", *cells.split()]), tmp_path)["object_id"].to_pylist() == ids
+
+
+@pytest.mark.parametrize("extension", [".csv", ".ecsv"])
+def test_text_that_was_guarded_from_spreadsheets_comes_back(extension, tmp_path):
+    ids = ["+02-15-003", "=1+1", "'=1", "'tis", "@home", "-5"]
+    write_table(pa.table({"object_id": ids, "note": ids}), tmp_path / f"t{extension}")
+    assert "'+02-15-003" in (tmp_path / f"t{extension}").read_text()
+    assert read_table(tmp_path / f"t{extension}").to_pydict() == {"object_id": ids, "note": ids}
+
+
 def test_types_suit_the_whole_of_a_long_file(tmp_path, monkeypatch):
     monkeypatch.setattr(text_tables, "_HEAD_BYTES", 500)
     monkeypatch.setattr(text_tables, "_BLOCK_BYTES", 500)
@@ -152,9 +183,19 @@ def test_columns_are_mapped_and_none_is_lost(tmp_path):
         (PLAIN + "1,2\n", "'1,2' has 2 cells for 4 columns"),
         ("ra,Dec,DEC\n1,2,3\n", "2 columns called dec"),
         ("x;y\n1.234;5,5\n", "x = 1.234"),
+        ('object_id,note\na,"two arms\nb,bar\nc,ring\n', "quote before 'two arms"),
+        ('object_id,note\na,"two arms\nb,"bar\nc,ring\n', "quote before 'two arms"),
+        ('object_id,note\na,"\nb,bar\nc,"\n', "quote before 'b,bar"),
+        ('object_id, note\na, "two arms\nb, bar\n', "quote before 'two arms"),
+        ('object_id note\na "two arms\nb bar\n', "quote before 'two arms"),
+        ('note,object_id\n"two arms,a\nbar,b\n', "quote that is not closed"),
+        pytest.param('object_id,note\na,"two arms\n' + "b,bar\n" * 800_000, "quote is not closed", id="long"),
+        pytest.param("a," * 10**6 + "\n" + "1," * 10**6, "at most 10,000 columns", id="a million columns"),
+        pytest.param("a," * 10**4 + "\n" + "1," * 10**4, "10,001 columns", id="too many columns"),
+        pytest.param(b"object_id\n" + b"123456789\n" * 110_000 + b"\xe9\n", "cannot be decoded", id="late"),
         (b"PK\x03\x04", "Save the table as CSV"),
         (b"PAR1 and no more", "Cannot read"),
-        (bytes(range(256)), "not a table"),
+        (bytes(range(256)), "not a table, or cannot be decoded"),
     ],
 )
 def test_bad_table_names_its_fault(text, words, tmp_path):

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -18,6 +18,7 @@ from ..core.errors import RequestError, RowError
 from ..core.options import FILES, InputOptions, OptionNeededError, PathName
 from ..images.frames import Frame
 from ..images.planes import open_planes
+from ..tables.headings import position_like
 from ..tables.identifiers import ROW, STEM, hashes, numbered, repeated, stems
 from ..tables.reading import TableStream, column_listing, read_table
 from .arrays import ArrayReader, CutoutReader, Images
@@ -30,9 +31,6 @@ Source: TypeAlias = PathName | Images | Cutout | np.ndarray | Iterable[PathName]
 
 _TRIAL_ROWS = 25
 _TRIAL_WINDOW = 16
-_POSITION_LIKE = re.compile(
-    r"(?i)_?(ra|alpha)(_?(j2000|icrs|deg))?|.+_ra|ra_.+|x(win)?_image|x_?(cen|pos|pix).*"
-)
 
 
 class Reader(Protocol):
@@ -112,7 +110,7 @@ class Targets:
             yield from batch.to_pylist()
 
     @cached_property
-    def repeated_files(self) -> np.ndarray:
+    def _repeated_files(self) -> np.ndarray:
         """Whether each row's file has the name of another row's."""
         blocks = self._table.batches([self._file_column or "object_id"])
         return repeated(np.concatenate([hashes(self._file_names(block)) for block in blocks]))
@@ -128,7 +126,7 @@ class Targets:
         for block in self._table.batches(names):
             ids = block["object_id"].fill_null("") if "object_id" in names else pa.repeat("", len(block))
             if (blank := pc.equal(ids, "")).true_count:
-                files, shared = self._file_names(block), self.repeated_files[start : start + len(block)]
+                files, shared = self._file_names(block), self._repeated_files[start : start + len(block)]
                 ids = pc.if_else(blank, pc.if_else(shared, numbered(files, "_", start), files), ids)
             yield block, ids
             start += len(block)
@@ -176,7 +174,8 @@ def _open(source: Source, options: InputOptions, given: dict[str, Any]) -> Targe
     reader = FileReader([str(folder) for folder in folders], options)
     column = _file_column(stream, reader)
     targets = Targets(stream, reader, column, lambda: [settings, table if is_file else read_table(table)])
-    _check_positions(targets, stream, given)
+    if not options.get("detect"):
+        _check_positions(stream, given.get("columns", {}))
     return targets
 
 
@@ -228,9 +227,9 @@ def _file_column(table: TableStream, reader: FileReader) -> str:
     return wanted[0] if wanted[0] in names else "file_name"
 
 
-def _check_positions(targets: Targets, table: TableStream, given: dict[str, Any]) -> None:
+def _check_positions(table: TableStream, mapped: Mapping[str, str]) -> None:
     """Refuse a table whose positions would be passed over, so that the wrong galaxy is measured."""
-    names, mapped = set(table.schema.names), given.get("columns", {})
+    names = set(table.schema.names)
     if {"ra", "dec"} <= names or {"x", "y"} <= names:
         return
     # A y with no x is usually a magnitude.
@@ -241,12 +240,13 @@ def _check_positions(targets: Targets, table: TableStream, given: dict[str, Any]
                 f"Name it with `columns={ {absent: 'NAME'} }`, "
                 f"or leave {present} unused with `columns={ {present: ''} }`."
             )
-    unused = [name for name in table.schema.names if _POSITION_LIKE.fullmatch(name)]
-    if unused and not {"ra", "x"} & mapped.keys() and targets.repeated_files.any():
+    if not {"ra", "x"} & mapped.keys() and (unused := position_like(table.schema.names)):
+        axes = ("x", "y") if re.search("x|col", unused[0], re.IGNORECASE) else ("ra", "dec")
+        example = dict(zip(axes, unused if len(unused) == 2 else ("NAME", "NAME"), strict=True))
         raise RequestError(
-            f"Rows of {table.name} share an image, but it has no ra and dec, or x and y. Name them, as in "
-            f"`columns={ {'x' if unused[0][0] in 'xX' else 'ra': unused[0]} }`, "
-            "or measure the centres with `columns={'ra': ''}`."
+            f"{table.name} has {column_listing(unused)}, but no ra and dec (ICRS) or x and y (from 0). "
+            f"Name the position's two columns, as in `columns={example}`, "
+            "or measure the images' centres with `columns={'ra': ''}`."
         )
 
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from ..core.errors import RequestError
 from ..images.planes import open_planes
+from .formulas import unguarded
 from .rows import Rows
 from .text_tables import TextTable
 
@@ -59,7 +60,10 @@ def open_file(
     from astropy.table import Table
 
     with warnings.catch_warnings(action="ignore"):
-        return in_memory(Table.read(path, format=kind, **_ASTROPY_SETTINGS.get(kind, {})))
+        schema, blocks = in_memory(Table.read(path, format=kind, **_ASTROPY_SETTINGS.get(kind, {})))
+    if kind == "ascii.ecsv":
+        return schema, lambda places: (list(map(unguarded, block)) for block in blocks(places))
+    return schema, blocks
 
 
 def _in_blocks(rows: Rows) -> tuple[pa.Schema, Blocks]:

@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 from ..core.errors import RequestError, RowError
 from ..core.options import FILES, NUMBERS, POSITIONS
 from .formats import in_memory, open_file
+from .headings import angle_unit, first_pixel, is_position, letters, position_columns, without_unit
 from .positions import degrees
 from .rows import is_number, note
 
@@ -21,6 +23,7 @@ CARRIED_PREFIX = "input_"
 
 _STANDARD = re.compile(rf"object_id|{'|'.join(POSITIONS)}|({'|'.join((*FILES, *NUMBERS))})(_.+)?")
 _TEXT = re.compile(rf"object_id|({'|'.join(FILES)})(_.+)?")
+_BY_LETTERS = {letters(name): name for name in ("object_id", *FILES, *NUMBERS)}
 _ARCSECONDS = {"deg": 3600, "rad": 3600 * math.degrees(1), "hourangle": 54_000, "h": 54_000, "arcmin": 60}
 _ARCSECONDS |= {"arcsec": 1, "mas": 1e-3}
 _ANGLE_UNITS = {"ra": "deg", "dec": "deg", "psf_fwhm_arcsec": "arcsec", "pixel_scale": "arcsec"}
@@ -51,7 +54,7 @@ class TableStream:
         own_names = {_plain(own): name for name, own in columns.items() if own}
 
         def is_known(name: str) -> bool:
-            return _plain(name) in own_names or bool(_STANDARD.fullmatch(_plain(name)))
+            return _plain(name) in own_names or bool(_STANDARD.fullmatch(_plain(name))) or is_position(name)
 
         def is_text(name: str) -> bool:
             return bool(_TEXT.fullmatch(own_names.get(_plain(name), _plain(name))))
@@ -62,14 +65,19 @@ class TableStream:
             raise RequestError(str(error)) from error
         except Exception as error:  # each format's library has its own ways to fail on a damaged file
             raise self._unreadable(error) from error
-        self._raw, self._angles = raw, dict[int, pa.ChunkedArray]()
         names = _standard_names(raw.names, columns, self.name)
+        # A position in another spelling gets a second column, so that the first is carried as it is.
+        if spelled := position_columns(raw.names, names, columns):
+            names = _standard_names(raw.names, dict.fromkeys(spelled, "") | columns, self.name)
+        self._places = [*range(len(raw)), *spelled.values()]
+        self._raw = [raw.field(place) for place in self._places]
+        self._angles: dict[int, pa.ChunkedArray] = {}
         self.schema = pa.schema(
-            [_standard_field(field.with_name(name)) for field, name in zip(raw, names, strict=True)],
+            map(_standard_field, self._raw, [*names, *spelled]),
             {key: value for key, value in (raw.metadata or {}).items() if key == b"galpost"},
         )
-        for index, name in enumerate(names):
-            if name in ("ra", "dec") and _is_string(raw.types[index]):
+        for index, name in enumerate(self.schema.names):
+            if name in ("ra", "dec") and _is_string(self._raw[index].type):
                 self._parse_angles(index)
 
     def batches(self, names: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
@@ -82,7 +90,7 @@ class TableStream:
             arrays = [
                 self._angles[i].slice(start, size).combine_chunks()
                 if i in self._angles
-                else _converted(cells, self._raw.field(i), field)
+                else _converted(cells, self._raw[i], field)
                 for cells, i, field in zip(block, places, schema, strict=True)
             ]
             yield pa.record_batch(arrays, schema)
@@ -92,21 +100,32 @@ class TableStream:
 
     def _checked_blocks(self, places: list[int]) -> Iterator[list[pa.Array]]:
         try:
-            yield from (block for block in self._blocks(places) if block and len(block[0]))
+            yield from (
+                block for block in self._blocks([self._places[i] for i in places]) if block and len(block[0])
+            )
         except (OSError, pa.ArrowException) as error:
             raise self._unreadable(error) from error
 
     def _parse_angles(self, place: int) -> None:
-        """Turn a text column into degrees if all of it parses. If not, only its bad rows fail, later."""
+        """Turn a text column into degrees. If a cell is no angle it stays text, and only that row fails."""
         name, parts = self.schema.names[place], []
+        unit = _unit(self._raw[place])
+        # Catalogues give "deg" as the unit of a right ascension in any form, so only a heading counts.
+        hours = name == "ra" and angle_unit(self._raw[place].name) != "deg"
         for (cells,) in self._checked_blocks([place]):
-            try:
-                values = [degrees(text, name == "ra") if text else None for text in cells.to_pylist()]
-            except ValueError:
-                return
-            parts.append(pa.array(values, pa.float64()))
-        self._angles[place] = pa.chunked_array(parts, pa.float64())
-        self.schema = self.schema.set(place, pa.field(name, pa.float64(), metadata={"unit": "deg"}))
+            values: list[Any] = [text or None for text in cells.to_pylist()]
+            for row, text in enumerate(values):
+                with suppress(ValueError):
+                    values[row] = text and degrees(text, hours, _ARCSECONDS.get(unit, 3600) / 3600)
+            is_whole = not any(isinstance(value, str) for value in values)
+            parts.append(
+                pa.array(values, pa.float64())
+                if is_whole
+                else pa.array([None if v is None else str(v) for v in values])
+            )
+        kind = pa.string() if any(part.type == pa.string() for part in parts) else pa.float64()
+        self._angles[place] = pa.chunked_array([part.cast(kind) for part in parts], kind)
+        self.schema = self.schema.set(place, pa.field(name, kind, metadata={"unit": "deg"}))
 
     def _unreadable(self, error: Exception) -> RequestError:
         cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else str(error)
@@ -116,7 +135,8 @@ class TableStream:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", name.strip().lower())
+    known = _BY_LETTERS.get(letters(name)) or _BY_LETTERS.get(letters(without_unit(name)))
+    return known or re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
 def _standard_names(names: list[str], columns: Mapping[str, str], table: str) -> list[str]:
@@ -144,7 +164,7 @@ def _standard_names(names: list[str], columns: Mapping[str, str], table: str) ->
     taken, results = {*chosen.values(), *columns}, []
     for index, name in enumerate(names):
         while index not in chosen and name in taken:
-            name = CARRIED_PREFIX + name
+            name = f"{name}_{index + 1}" if name.startswith(CARRIED_PREFIX) else CARRIED_PREFIX + name
         results.append(chosen.get(index, name))
         taken.add(results[-1])
     return results
@@ -159,25 +179,29 @@ def _is_string(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def _angle_factor(raw: pa.Field, name: str) -> float:
-    """Return what turns a numeric column from its stated unit into the one that its name implies."""
-    unit = note(raw, "unit").partition("/")[0].strip()
-    if is_number(raw.type) and name in _ANGLE_UNITS and unit in _ARCSECONDS:
-        return _ARCSECONDS[unit] / _ARCSECONDS[_ANGLE_UNITS[name]]
-    return 1
+def _unit(raw: pa.Field) -> str:
+    return note(raw, "unit").partition("/")[0].strip() or angle_unit(raw.name)
 
 
-def _standard_field(field: pa.Field) -> pa.Field:
-    if _TEXT.fullmatch(field.name):
+def _conversion(raw: pa.Field, name: str) -> tuple[float, float] | None:
+    """Return the factor and offset that bring numbers to the unit and origin that `name` implies, if any."""
+    factor = _ARCSECONDS.get(_unit(raw), 0) / _ARCSECONDS[_ANGLE_UNITS[name]] if name in _ANGLE_UNITS else 1
+    change = factor or 1, -first_pixel(raw.name) if name in ("x", "y") else 0
+    return change if is_number(raw.type) and change != (1, 0) else None
+
+
+def _standard_field(raw: pa.Field, name: str) -> pa.Field:
+    field = raw.with_name(name)
+    if _TEXT.fullmatch(name):
         return field.with_type(pa.string()).with_nullable(True)
-    if _angle_factor(field, field.name) != 1:
-        return pa.field(field.name, pa.float64(), metadata={"unit": _ANGLE_UNITS[field.name]})
+    if _conversion(raw, name):
+        return pa.field(name, pa.float64(), metadata={"unit": _ANGLE_UNITS.get(name, "pix")})
     return field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
 
 
 def _converted(cells: pa.Array, raw: pa.Field, field: pa.Field) -> pa.Array:
-    if (factor := _angle_factor(raw, field.name)) != 1:
-        return pc.multiply(cells.cast(pa.float64()), factor)
+    if change := _conversion(raw, field.name):
+        return pc.add(pc.multiply(cells.cast(pa.float64()), change[0]), change[1])
     if cells.type == field.type:
         return cells
     if pa.types.is_floating(cells.type) and field.type == pa.string():

@@ -17,16 +17,21 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ..core.errors import RequestError
+from .formulas import unguarded
+
+MAX_COLUMNS = 10_000
 
 _HEAD_BYTES = 1 << 20
 _BLOCK_BYTES = 1 << 21
 _MEMORY_BYTES = 1 << 24  # a longer table's cells are kept on disk
 _SAMPLE_LINES = 30
+_SNIFFED_CHARACTERS = 1000  # the sniffer's time grows as the square of the quotes that it sees
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # with more to choose from, short tables are misjudged
 _SEPARATORS = "\t;|, "  # those that a heading is less likely to hold come first
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "none", "--", "-", "\\N")
+_ERROR_VALUE = r"^#(N/A|REF!|NAME\?|VALUE!|NUM!|DIV/0!)"  # a spreadsheet's, and no comment
 _TYPES = {"integer": pa.int64(), "float": pa.float64(), "comma": pa.float64(), "boolean": pa.bool_()}
 _CELLS = pa.schema({"cells": pa.string()})
 
@@ -37,6 +42,7 @@ class _Heading(NamedTuple):
     units: list[str]
     first_line: int  # of data, counted from 0
     is_padded: bool  # with spaces that align columns or precede quotes, which Arrow cannot parse
+    is_quoted: bool  # so that its first cells are text, whatever they look like
 
 
 class TextTable:
@@ -62,13 +68,13 @@ class TextTable:
         self._cells = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
         # A separator at the end of every line makes a column with no name and no values.
         self._kinds = {
-            place: "text" if is_text(name) else self._kind(place, heading.separator)
+            place: self._label_kind(place, heading) if is_text(name) else self._kind(place, heading.separator)
             for place, name in enumerate(heading.names)
             if name or any(_any_match(cells, ".") for cells in self._column(place))
         }
         has_decimal_commas = heading.separator != "," and "comma" in self._kinds.values()
         for place, kind in self._kinds.items():
-            if has_decimal_commas and kind != "text" and (cell := self._maybe_thousands(place, ".")):
+            if has_decimal_commas and kind in _TYPES and (cell := self._maybe_thousands(place, ".")):
                 if is_known(name := heading.names[place]):
                     raise RequestError(
                         f"{path} has decimal commas, so {name} = {cell} is ambiguous. "
@@ -96,6 +102,11 @@ class TextTable:
         kind = next((k for k in _TYPES if all(_holds(k, cells) for cells in self._column(place))), "text")
         return "text" if kind == "comma" and separator != ";" and self._maybe_thousands(place, ",") else kind
 
+    def _label_kind(self, place: int, heading: _Heading) -> str:
+        """Tell whole IDs that went through floating point, such as ``12.0``, from text."""
+        whole = (pc.match_substring_regex(cells, r"^(-?\d+\.0+)?$") for cells in self._column(place))
+        return "text" if heading.is_quoted or any(marks.false_count for marks in whole) else "whole"
+
     def _maybe_thousands(self, place: int, mark: str) -> str | None:
         """Return a cell such as ``1.234``, unless another shows that the column's `mark` is decimal."""
         example = None
@@ -112,7 +123,12 @@ def _first_lines(path: Path) -> tuple[str, list[str]]:
     with pa.input_stream(path) as stream:
         head = stream.read(_HEAD_BYTES)
     if len(head) == _HEAD_BYTES:
-        head = head[: head.rfind(b"\n") // 2 * 2] or head  # whole characters, in UTF-16 too
+        if head.count(b"\n") + head.count(b"\r") < 3 and b"\0" not in head:
+            raise RequestError(
+                f"The lines of {path} are too long. Keep at most {MAX_COLUMNS:,} columns, and 300 kB a row."
+            )
+        end = max(head.rfind(b"\n"), head.rfind(b"\r"))
+        head = head[: end // 2 * 2] or head  # whole characters, in UTF-16 too
     text = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1).best()
     if text is None or "\0" in str(text):
         raise RequestError(
@@ -134,10 +150,12 @@ def _heading(lines: list[str], is_known: Callable[[str], bool], path: Path) -> _
     sniffer = csv.Sniffer()
     sniffer.preferred = [mark for mark in _SEPARATORS if any(mark in lines[index] for index in below)]
     try:
-        separator = sniffer.sniff(header, "".join(sniffer.preferred)).delimiter
+        separator = sniffer.sniff(header[:_SNIFFED_CHARACTERS], "".join(sniffer.preferred)).delimiter
     except csv.Error:  # a single column
         separator = ","
-    names = _cells(header, separator)
+    names = unguarded(pa.array(_cells(header, separator), pa.string())).to_pylist()
+    if len(names) > MAX_COLUMNS:
+        raise RequestError(f"{path} has {len(names):,} columns. Keep at most {MAX_COLUMNS:,}.")
     units = [""] * len(names)
     for index in below[:2]:
         # VizieR puts units and a rule of dashes under the names.
@@ -148,11 +166,15 @@ def _heading(lines: list[str], is_known: Callable[[str], bool], path: Path) -> _
     if line >= content[-1]:
         raise empty
     is_padded = separator == " " or any(f'{separator} "' in text for text in lines)
-    return _Heading(separator, names, units, line + 1, is_padded)
+    starts = {lines[index][:2] for index in content if index > line}
+    is_quoted = '"#' in starts or all(start[0] == '"' for start in starts)
+    return _Heading(separator, names, units, line + 1, is_padded, is_quoted)
 
 
 def _likeness_to_names(line: str, is_known: Callable[[str], bool]) -> tuple[int, ...]:
-    cells = [cell for piece in re.split("[,;|\t]", line) if (cell := piece.strip(' "#?'))]
+    cells = [
+        cell for piece in re.split("[,;|\t]", line, maxsplit=MAX_COLUMNS) if (cell := piece.strip(' "#?'))
+    ]
     words = cells if len(cells) > 1 else cells + [word.strip('"#?') for word in line.split()]
     if known := sum(is_known(word) for word in words if len(word) > 1):  # x and y may well be values
         return True, len(cells) > 1, known
@@ -167,7 +189,10 @@ def _blocks(path: Path, encoding: str, heading: _Heading) -> Iterator[list[pa.Ar
     def judge(row: pyarrow.csv.InvalidRow) -> str:
         if _is_comment(row.text) or not row.text.strip(" \t" + separator):
             return "skip"
-        ragged.append(f"the row {row.text[:80]!r} has {row.actual_columns} cells for {len(names)} columns")
+        cause = f"the row {row.text[:80]!r} has {row.actual_columns} cells for {len(names)} columns"
+        ragged.append(
+            cause + ", and a quote that is not closed" * (row.text.count('"') % 2 or "\n" in row.text)
+        )
         return "error"
 
     try:
@@ -188,9 +213,14 @@ def _blocks(path: Path, encoding: str, heading: _Heading) -> Iterator[list[pa.Ar
             pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=judge),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         ):
-            yield _filled_rows([pc.utf8_trim_whitespace(column) for column in batch.columns])
+            columns = [unguarded(pc.utf8_trim_whitespace(column)) for column in batch.columns]
+            if cell := _swallowed_rows(columns, heading, separator):
+                raise csv.Error(f"the quote before {cell[:40]!r} is not closed, so it hides the next rows")
+            yield _filled_rows(columns, heading.is_quoted)
     except (pa.ArrowInvalid, UnicodeError, csv.Error) as error:
         cause = ragged[0] if ragged else " ".join(str(error).split())[:200]
+        if "straddl" in cause:  # Arrow's word for a row that fills a block
+            cause = "a row runs on for megabytes, as when a quote is not closed"
         if isinstance(error, UnicodeError) or "invalid UTF8" in cause:
             raise RequestError(f"{path} cannot be decoded as text. Save it in UTF-8.") from error
         raise RequestError(f"Cannot read the table {path}: {cause}. Mend the file.") from error
@@ -216,20 +246,40 @@ def _any_match(cells: pa.Array, pattern: str) -> bool:
 
 
 def _parsed(kind: str, cells: pa.Array) -> pa.Array:
-    blank = pc.is_in(cells, pa.array([""] if kind == "text" else _MISSING))
+    blank = pc.is_in(cells, pa.array(_MISSING if kind in _TYPES else [""]))
     cells = pc.if_else(blank, None, cells) if blank.true_count else cells
+    if kind == "whole":
+        return pc.replace_substring_regex(cells, r"\.0+$", "")
     cells = pc.replace_substring(cells, ",", ".") if kind == "comma" else cells
     return cells.cast(_TYPES.get(kind, pa.string()))
 
 
-def _filled_rows(columns: list[pa.Array]) -> list[pa.Array]:
-    """Drop the rows that spreadsheets leave with separators but no values."""
-    filled = reduce(pc.add, map(pc.binary_length, columns)).cast(pa.bool_())
-    return [column.filter(filled) for column in columns] if filled.false_count else columns
+def _swallowed_rows(columns: list[pa.Array], heading: _Heading, separator: str) -> str | None:
+    """Return a cell of several lines that holds as many separators as a row does.
+
+    A comma before a space is prose, except in a table that is written so.
+    """
+    for cells in columns:
+        characters = bytes(cells.buffers()[2] or b"")
+        if b"\n" in characters or b"\r" in characters:
+            for cell in cells.filter(pc.match_substring_regex(cells, "[\r\n]")).to_pylist():
+                in_prose = 0 if heading.is_padded else cell.count(separator + " ")
+                if cell.count(heading.separator) - in_prose >= len(columns) - 1:
+                    return cell
+    return None
+
+
+def _filled_rows(columns: list[pa.Array], is_quoted: bool) -> list[pa.Array]:
+    """Drop the rows that are commented out, and those that spreadsheets leave with no values."""
+    kept = reduce(pc.add, map(pc.binary_length, columns)).cast(pa.bool_())
+    if pc.starts_with(columns[0], "#").true_count:
+        comment = pc.match_substring_regex(columns[0], r'^#+\s*"' if is_quoted else "^#")
+        kept = pc.and_not(kept, pc.and_not(comment, pc.match_substring_regex(columns[0], _ERROR_VALUE)))
+    return [column.filter(kept) for column in columns] if kept.false_count else columns
 
 
 def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith("#")
+    return line.lstrip().startswith("#") and not re.match(_ERROR_VALUE, line)
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:

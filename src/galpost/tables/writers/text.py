@@ -11,18 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from ..formulas import guarded, unguarded
 from ..rows import Rows, as_text, described, is_list, is_number, note, provenance_of, with_provenance
 
-# Spreadsheets run a cell that starts like this. Apostrophes count, so that the guard can be undone exactly.
-_FORMULA = r"'*(\s*[=+\-@]|[\t\r])"
-_NUMBER_OR_ANGLE = r"^[+-]\.?\d[\d.: dms]*([eE][+-]?\d+)?$"
 _NOTES = ("unit", "description")
 _BLOCK_BYTES = 8 << 20
 
 
 def write(rows: Rows, path: Path) -> None:
     rows = rows.select([field.name for field in _kept(rows.schema, path)])
-    names = _guarded(pa.array(rows.schema.names)).to_pylist()
+    names = guarded(pa.array(rows.schema.names)).to_pylist()
     with path.open("wb") as file:
         if path.suffix.lower() == ".ecsv":
             file.write(_ecsv_header(rows.schema, names).encode())
@@ -94,20 +92,6 @@ def _parsed(cells: pa.Array, kind: pa.DataType) -> pa.Array:
     return unguarded(cells)
 
 
-def unguarded(cells: pa.Array) -> pa.Array:
-    """Remove the apostrophes that keep text from being taken for a formula."""
-    if not pa.types.is_string(cells.type):
-        return cells
-    return pc.replace_substring_regex(cells, f"^'({_FORMULA})", r"\1")
-
-
-def _guarded(text: pa.Array) -> pa.Array:
-    risky = pc.and_not(
-        pc.match_substring_regex(text, f"^{_FORMULA}"), pc.match_substring_regex(text, _NUMBER_OR_ANGLE)
-    )
-    return pc.if_else(risky, pc.utf8_replace_slice(text, 0, 0, "'"), text)
-
-
 def _cells(column: pa.Array) -> pa.Array:
     if is_number(column.type):
         return column
@@ -119,7 +103,7 @@ def _cells(column: pa.Array) -> pa.Array:
         joined = pc.binary_join(pa.ListArray.from_arrays(lists.offsets, lists.values.fill_null("null")), ",")
         joined = pc.replace_substring(pc.replace_substring(joined, "nan", "NaN"), "inf", "Infinity")
         return pc.binary_join_element_wise("[", joined, "]", "")
-    return _guarded(as_text(column))
+    return guarded(as_text(column))
 
 
 def _is_vector(kind: pa.DataType) -> bool:
