@@ -37,6 +37,7 @@ def row_of(text, tmp_path, **columns):
         ],
         ("RA (hours),Dec (deg)", f"{150.125 / 15},-0.25"),
         ("RA [rad],Dec [radians]", f"{math.radians(150.125)},{math.radians(-0.25)}"),
+        ("RAJ2000,DEJ2000", f"hours,deg\n{150.125 / 15},-0.25"),
         ("RA (h:m:s),Dec (d:m:s)", "10:00:30,-00:15:00"),
         ("RA (d:m:s),Dec (d:m:s)", "150:07:30,-00:15:00"),
         ("target_ra,target_dec,RAJ2000,DEJ2000", "1,2,150.125,-0.25"),

@@ -43,6 +43,8 @@ TEXTS = {
     "hsc": f"# sql: SELECT object_id, ra, dec, note\n# FROM pdr2_wide.forced\n# {PLAIN}",
     "rows commented out": f"{HEADER}\n#8,1,2,no\n{BODY}# 9,1,2,\n",
     "a title that names columns": f"Galaxies by RA and Dec, 2024\n{PLAIN}",
+    "a row of units": f"{HEADER}\n-,[deg],degrees,text\n{BODY}",
+    "minus signs": PLAIN.replace("-", "\u2212"),
     "comments": f"# a, b, c, d\n{HEADER}\n# none\n{BODY}# end\n",
     "topcat ascii": "#  object_id   ra      dec   note\n"
     '  007  150.125 -0.25 é\n  42305088563206491 10.5 3 ""\n',

@@ -44,9 +44,16 @@ def without_unit(heading: str) -> str:
 def angle_unit(heading: str) -> str:
     """Return the unit of angle that a heading gives, or nothing."""
     match = _POSITIONS["ra"].fullmatch(letters(heading)) or _POSITIONS["dec"].fullmatch(letters(heading))
-    about = match[2] if match else letters(heading.removeprefix(without_unit(heading)).partition("/")[0])
-    about = re.sub("hms|hhmmss+", "", about)  # that is how a right ascension in parts is read anyway
-    return next((unit for unit, words in _UNITS.items() if re.search(words, about)), "")
+    if match:
+        about = re.sub("hms|hhmmss+", "", match[2])  # that is how a right ascension in parts is read anyway
+        return next((unit for unit, words in _UNITS.items() if re.search(words, about)), "")
+    return standard_unit(heading.removeprefix(without_unit(heading)))
+
+
+def standard_unit(text: str) -> str:
+    """Return the usual name of a unit of angle, or of one for each pixel; nothing for any other text."""
+    word = letters(text.partition("/")[0])
+    return next((unit for unit, words in _UNITS.items() if re.fullmatch(words, word)), "")
 
 
 def first_pixel(heading: str) -> int:

@@ -15,7 +15,15 @@ import pyarrow.compute as pc
 from ..core.errors import RequestError, RowError
 from ..core.options import FILES, NUMBERS, POSITIONS
 from .formats import in_memory, open_file
-from .headings import angle_unit, first_pixel, is_position, letters, position_columns, without_unit
+from .headings import (
+    angle_unit,
+    first_pixel,
+    is_position,
+    letters,
+    position_columns,
+    standard_unit,
+    without_unit,
+)
 from .positions import degrees
 from .rows import is_number, note
 
@@ -24,7 +32,7 @@ CARRIED_PREFIX = "input_"
 _STANDARD = re.compile(rf"object_id|{'|'.join(POSITIONS)}|({'|'.join((*FILES, *NUMBERS))})(_.+)?")
 _TEXT = re.compile(rf"object_id|({'|'.join(FILES)})(_.+)?")
 _BY_LETTERS = {letters(name): name for name in ("object_id", *FILES, *NUMBERS)}
-_ARCSECONDS = {"deg": 3600, "rad": 3600 * math.degrees(1), "hourangle": 54_000, "h": 54_000, "arcmin": 60}
+_ARCSECONDS = {"deg": 3600, "rad": 3600 * math.degrees(1), "hourangle": 54_000, "arcmin": 60}
 _ARCSECONDS |= {"arcsec": 1, "mas": 1e-3}
 _ANGLE_UNITS = {"ra": "deg", "dec": "deg", "psf_fwhm_arcsec": "arcsec", "pixel_scale": "arcsec"}
 
@@ -180,7 +188,7 @@ def _is_string(kind: pa.DataType) -> bool:
 
 
 def _unit(raw: pa.Field) -> str:
-    return note(raw, "unit").partition("/")[0].strip() or angle_unit(raw.name)
+    return standard_unit(note(raw, "unit")) or angle_unit(raw.name)
 
 
 def _conversion(raw: pa.Field, name: str) -> tuple[float, float] | None:

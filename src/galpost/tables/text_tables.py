@@ -26,10 +26,14 @@ _BLOCK_BYTES = 1 << 21
 _MEMORY_BYTES = 1 << 24  # a longer table's cells are kept on disk
 _SAMPLE_LINES = 30
 _SNIFFED_CHARACTERS = 1000  # the sniffer's time grows as the square of the quotes that it sees
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # with more to choose from, short tables are misjudged
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference: likelihood misjudges short tables
 _SEPARATORS = "\t;|, "  # those that a heading is less likely to hold come first
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
+_RULE = re.compile(r"[ \t|]*--[-\s,;|]*")
+_UNIT = re.compile(
+    r"(?i)-+|\[.*\]|\(.*\)|(deg|rad|h(ou)?rs?|arc(min|sec)|mas|pix|mag|[hd]+:m+:s)(rees|ians|els?|s|/pix)?"
+)
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "none", "--", "-", "\\N")
 _ERROR_VALUE = r"^#(N/A|REF!|NAME\?|VALUE!|NUM!|DIV/0!)"  # a spreadsheet's, and no comment
 _TYPES = {"integer": pa.int64(), "float": pa.float64(), "comma": pa.float64(), "boolean": pa.bool_()}
@@ -60,12 +64,13 @@ class TextTable:
         encoding, lines = _first_lines(path)
         heading = _heading(lines, is_known, path)
         self._width = len(heading.names)
-        file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115 (it lives as long as the table)
-        weakref.finalize(self, file.close)
-        with pa.ipc.new_file(file, _CELLS) as writer:
-            for cells in chain.from_iterable(_blocks(path, encoding, heading)):
-                writer.write_batch(pa.record_batch([cells], _CELLS))  # so that a column can be read alone
-        self._cells = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+        self._file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115 (it lives as long as the table)
+        weakref.finalize(self, self._file.close)
+        # Not an Arrow file, whose reader leaves threads that can abort Python as it exits.
+        self._ends = [0]
+        for cells in chain.from_iterable(_blocks(path, encoding, heading)):
+            self._file.write(pa.record_batch([cells], _CELLS).serialize())
+            self._ends.append(self._file.tell())
         # A separator at the end of every line makes a column with no name and no values.
         self._kinds = {
             place: self._label_kind(place, heading) if is_text(name) else self._kind(place, heading.separator)
@@ -94,8 +99,11 @@ class TextTable:
             yield [_parsed(kinds[i][1], cells) for i, cells in zip(columns, block, strict=True)]
 
     def _column(self, place: int) -> Iterator[pa.Array]:
-        for number in range(place, self._cells.num_record_batches, self._width):
-            yield self._cells.get_batch(number)[0]
+        for start, end in zip(
+            self._ends[place :: self._width], self._ends[place + 1 :: self._width], strict=False
+        ):
+            self._file.seek(start)
+            yield pa.ipc.read_record_batch(pa.py_buffer(self._file.read(end - start)), _CELLS)[0]
 
     def _kind(self, place: int, separator: str) -> str:
         """Return the narrowest kind that holds every cell of a column."""
@@ -129,7 +137,8 @@ def _first_lines(path: Path) -> tuple[str, list[str]]:
             )
         end = max(head.rfind(b"\n"), head.rfind(b"\r"))
         head = head[: end // 2 * 2] or head  # whole characters, in UTF-16 too
-    text = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1).best()
+    readings = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1)
+    text = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
     if text is None or "\0" in str(text):
         raise RequestError(
             f"{path} is not a table, or cannot be decoded as text. Give a CSV (in UTF-8), ECSV, FITS or "
@@ -157,12 +166,16 @@ def _heading(lines: list[str], is_known: Callable[[str], bool], path: Path) -> _
     if len(names) > MAX_COLUMNS:
         raise RequestError(f"{path} has {len(names):,} columns. Keep at most {MAX_COLUMNS:,}.")
     units = [""] * len(names)
+    # Under the names may come their units, and a rule of dashes, as from VizieR.
     for index in below[:2]:
-        # VizieR puts units and a rule of dashes under the names.
-        if "--" in lines[index] and not lines[index].strip(" \t-" + separator):
-            if index - 1 > line:
-                units = (_cells(lines[index - 1], separator) + units)[: len(names)]
+        cells = (_cells(lines[index], separator) + [""] * len(names))[: len(names)]
+        known = [cell for name, cell in zip(names, cells, strict=True) if cell and is_known(name)]
+        if _RULE.fullmatch(lines[index]):
             line = index
+        elif index == below[0] and not any(map(_NUMBER.fullmatch, cells)):
+            is_ruled = any(map(_RULE.fullmatch, lines[index + 1 : index + 2]))
+            if is_ruled or (known and all(map(_UNIT.fullmatch, known))):
+                line, units = index, [cell.strip("[]()-") for cell in cells]
     if line >= content[-1]:
         raise empty
     is_padded = separator == " " or any(f'{separator} "' in text for text in lines)
