@@ -47,7 +47,10 @@ def match_rows(
 
 def match_ids(rows: Selection, others: Selection) -> np.ndarray:
     """Return the position in `others` of each row's ``object_id``, or -1."""
-    ids, other_ids = rows.text("object_id"), others.text("object_id")
+    # An ID that went through floating point has become 12.0.
+    ids, other_ids = (
+        pc.replace_substring_regex(table.text("object_id"), r"^(\d+)\.0+$", r"\1") for table in (rows, others)
+    )
     found = np.asarray(pc.index_in(ids, other_ids.combine_chunks()).fill_null(-1))
     found = np.where(np.asarray(pc.equal(ids, "")), -1, found)
     for table, own, theirs in ((rows, ids, other_ids), (others, other_ids, ids)):

@@ -43,7 +43,5 @@ def _open(path: Path) -> Rows:
         is_blank = field.name in (FLAGS.name, ERROR.name) and values.null_count == len(values)
         if is_blank or field.type == pa.string():
             values = values.cast(pa.string()).fill_null("")
-        if suffix == ".csv":
-            values = text.unguarded(values)
         table = table.set_column(index, field.with_type(values.type), values)
     return Rows.of(table)

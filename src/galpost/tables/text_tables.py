@@ -7,7 +7,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +24,8 @@ MAX_COLUMNS = 10_000
 _HEAD_BYTES = 1 << 20
 _BLOCK_BYTES = 1 << 21
 _MEMORY_BYTES = 1 << 24  # a longer table's cells are kept on disk
-_SAMPLE_LINES = 30
+_SAMPLE_LINES = 200
+_TITLE_LINES = 30
 _SNIFFED_CHARACTERS = 1000  # the sniffer's time grows as the square of the quotes that it sees
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference: likelihood misjudges short tables
 _SEPARATORS = "\t;|, "  # those that a heading is less likely to hold come first
@@ -149,13 +150,14 @@ def _first_lines(path: Path) -> tuple[str, list[str]]:
 
 def _heading(lines: list[str], is_known: Callable[[str], bool], path: Path) -> _Heading:
     """Read the line of names, which is below any titles and may be the last of the opening comments."""
-    content = [i for i, line in enumerate(lines) if line.strip(' \t,;|"') and not _is_comment(line)]
+    filled = (i for i, line in enumerate(lines) if line.strip(' \t,;|"') and not _is_comment(line))
+    content = list(islice(filled, _SAMPLE_LINES))
     empty = RequestError(f"The table {path} is empty. Give a header line, and a row for each galaxy.")
     if not content:
         raise empty
-    candidates = content[:_SAMPLE_LINES] + [i for i in range(content[0]) if _is_comment(lines[i])][-1:]
+    candidates = content[:_TITLE_LINES] + [i for i in range(content[0]) if _is_comment(lines[i])][-1:]
     line = max(candidates, key=lambda index: _likeness_to_names(lines[index], is_known))
-    header, below = lines[line].lstrip(" #?"), [i for i in content if i > line][:_SAMPLE_LINES]
+    header, below = lines[line].lstrip(" #?"), [i for i in content if i > line]
     sniffer = csv.Sniffer()
     sniffer.preferred = [mark for mark in _SEPARATORS if any(mark in lines[index] for index in below)]
     try:
