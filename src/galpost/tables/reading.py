@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..core.errors import RequestError, RowError
-from ..core.options import FILES, NUMBERS, POSITIONS
+from ..core.options import FILES, NUMBERS, POSITIONS, SWITCHES
 from .formats import in_memory, open_file
 from .headings import (
     angle_unit,
@@ -29,7 +29,9 @@ from .rows import is_number, note
 
 CARRIED_PREFIX = "input_"
 
-_STANDARD = re.compile(rf"object_id|{'|'.join(POSITIONS)}|({'|'.join((*FILES, *NUMBERS))})(_.+)?")
+_STANDARD = re.compile(
+    rf"object_id|{'|'.join((*POSITIONS, *SWITCHES))}|({'|'.join((*FILES, *NUMBERS))})(_.+)?"
+)
 _TEXT = re.compile(rf"object_id|({'|'.join(FILES)})(_.+)?")
 _BY_LETTERS = {letters(name): name for name in ("object_id", *FILES, *NUMBERS)}
 _ARCSECONDS = {"deg": 3600, "rad": 3600 * math.degrees(1), "hourangle": 54_000, "arcmin": 60}

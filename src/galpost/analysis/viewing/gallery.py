@@ -18,7 +18,7 @@ from ...core.options import InputOptions, PathName
 from ...core.quantities import FLUX, MAG, RE, RE_MAJOR
 from ...files.atomic import atomic_path, check_destination
 from ...inputs.targets import Source
-from ...tables.writers.text import _guarded as guarded
+from ...tables.formulas import guarded
 from ..figures.pictures import PART_COLOURS, portrait_panels, round_length
 from ..figures.posteriors import describe
 from ..matching import match_ids
