@@ -1,3 +1,4 @@
+import fitsio
 import galsim
 import numpy as np
 import pyarrow as pa
@@ -68,7 +69,8 @@ def test_any_column_can_be_a_target(targets):
 
 
 def test_a_galfit_file_gives_the_central_galaxys_values(targets, tmp_path):
-    (tmp_path / "galfit.01").write_text(GALFIT)
+    (tmp_path / "galfit.01").write_text(GALFIT.replace("[1]", ""))
+    fitsio.write(tmp_path / "b.fits", np.ones((9, 9)))
     (galaxy,), _ = match_labels(targets, tmp_path, STRUCTURE, None)
     light = galsim.Exponential(scale_radius=5, flux=100) + galsim.DeVaucouleurs(
         half_light_radius=3, flux=10**1.6
@@ -77,6 +79,41 @@ def test_a_galfit_file_gives_the_central_galaxys_values(targets, tmp_path):
     assert galaxy.row["object_id"] == "b"
     assert (truth["flux"], truth["bt"]) == pytest.approx((light.flux, 10**1.6 / light.flux))
     assert truth["re_arcsec"] == pytest.approx(0.5 * light.calculateHLR(scale=0.2, size=400), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("disk", "other", "bt"),
+    [
+        (("expdisk", 5, 1), ("sersic", 3, 0.9), 0.1),
+        (("sersic", 8, 1.2), ("sersic", 3, 0.9), 0.1),
+        (("sersic", 8, 0.7), ("expdisk", 2, 1), np.nan),
+        (("expdisk", 5, 1), ("devauc", 20, 4), 0.1),
+        (("sersic", 8, 3), ("sersic", 3, 4), np.nan),
+    ],
+)
+def test_the_bulge_is_not_just_the_higher_index(disk, other, bt, tmp_path):
+    text = "A) a.fits\nH) 1 99 1 99\nJ) 25\n"
+    for (kind, radius, index), flux in ((other, 1), (disk, 9)):
+        text += f"0) {kind}\n1) 50 50\n3) {20 - 2.5 * np.log10(flux)}\n4) {radius}\n5) {index}\n9) 1\n10) 0\n"
+    (tmp_path / "galfit.01").write_text(text)
+    assert read_galfit([tmp_path / "galfit.01"])["bt"][0].as_py() == pytest.approx(bt, nan_ok=True)
+
+
+def test_galfit_fluxes_need_the_images_exposure_time(targets, tmp_path):
+    (tmp_path / "fits").mkdir()
+    (tmp_path / "fits" / "galfit.01").write_text(GALFIT.replace("[1]", ""))
+    (unknown,), _ = match_labels(targets, tmp_path / "fits", STRUCTURE, None)
+    assert "bt" in unknown.values
+    assert "flux" not in unknown.values
+    fitsio.write(tmp_path / "b.fits", np.ones((9, 9)), header={"EXPTIME": 300.0, "PIXSCALE": 0.5})
+    (known,), _ = match_labels(open_targets(tmp_path / "b.fits", {}), tmp_path / "fits", STRUCTURE, None)
+    assert known.values["flux"] == pytest.approx(300 * (100 + 10**1.6))
+
+
+def test_a_real_parameter_file_takes_the_exposure_time_from_its_block(real_data):
+    files = (real_data / "galfit" / name for name in ("galfit.02", "imgblock_NB0565_q2343_f140.fits"))
+    parameters, block = (read_galfit([path])["flux"][0].as_py() for path in files)
+    assert parameters == pytest.approx(block, rel=1e-3)
 
 
 def test_real_galfit_blocks_give_labels_unless_the_fit_failed(real_data):

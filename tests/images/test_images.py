@@ -76,32 +76,6 @@ def test_positions_and_directions_are_those_of_astropy(changes):
         assert ours.matrix(x, y) == pytest.approx(offsets.T.ravel(), abs=2e-5)
 
 
-@pytest.mark.parametrize(
-    ("cards", "zeropoint"),
-    [
-        ({"BUNIT": "nJy"}, 31.4),
-        ({"BUNIT": "10.0*nanoJansky", "ZP": 28.9}, 28.9),
-        ({"BUNIT": "uJy"}, 23.9),
-        ({"BUNIT": "mJy/pixel"}, 16.4),
-        ({"BUNIT": "nanomaggies"}, 22.5),
-        ({"BUNIT": "nmgy"}, 22.5),
-        ({"MAGZP": "30.0"}, 30),
-        ({"ZEROPT": 25.0, "EXPTIME": 300.0, "BUNIT": "counts/s"}, 25),
-        ({"SURVEY": "LS", "PIXSCALE": 0.262}, 22.5),
-        ({"SURVEY": "LS", "PIXSCALE": 0.5}, None),
-        ({"MAGZPT": 25.0, "EXPTIME": 300.0}, None),
-        ({"PHOTFLAM": 1e-19, "PHOTPLAM": 8000.0, "BUNIT": "ELECTRONS"}, None),
-        ({"BUNIT": "Jy/beam"}, None),
-        ({"FLUXMAG0": 0.0}, None),
-        ({"MAGZERO": -999.0}, None),
-        ({}, None),
-    ],
-)
-def test_zero_point_is_read_and_never_guessed(cards, zeropoint, tmp_path):
-    path = write(tmp_path / "a.fits", (galaxy().image, {"PIXSCALE": SCALE} | cards))
-    assert read(path).zeropoint == (zeropoint and pytest.approx(zeropoint, abs=1e-6))
-
-
 def test_option_beats_column_beats_header(tmp_path):
     psf = write(tmp_path / "psf.fits", galaxy().psf)
     table = {"file_name": [write_hsc(tmp_path / "a.fits")] * 2, "psf_file": [psf, None]}

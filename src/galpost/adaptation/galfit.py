@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,8 +12,10 @@ import pyarrow as pa
 
 from ..core.errors import RequestError, RowError
 from ..images.headers import Header, number
+from ..images.layouts import Layout
 from ..images.planes import open_planes
-from ..inputs.folders import IMAGE_EXTENSION
+from ..inputs.file_names import IMAGE_EXTENSION
+from ..inputs.open_files import split_hdu
 from ..render.profiles import Component
 from ..render.sersic import INDEX_RANGE
 from ..render.structure import NO_POINTS, half_light_radius
@@ -21,13 +24,19 @@ _PARAMETERS = {"1": ("XC", "YC"), "3": ("MAG",), "4": ("RE",), "5": ("N",), "9":
 _FIXED_INDEX = {"sersic": None, "expdisk": 1.0, "devauc": 4.0}
 _RADIUS_IN_SCALE_LENGTHS = 1.678
 _THINNEST, _SMALLEST = 0.1, 0.5  # GALFIT's own limits for a problematic axis ratio and radius
+_STEEPEST_DISK = 2.5  # the usual Sérsic index between disks and spheroids
+_NOMINAL_ZEROPOINT = 25  # any will do for shares and radii
 _FAILURE_FLAGS = {"1", "2"}  # out of iterations; numerical trouble
 _NUMBER = re.compile(r"[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?")
+_BLOCK_DATA = "1"  # the HDU of an image block that has the image, and its header
 _LABELS = ("bt", "re_pixels", "re_major_pixels", "axis_ratio", "flux")
 
 
 class _Result(NamedTuple):
-    """One fit as GALFIT wrote it. Each profile maps ``type`` and the header's names to their text."""
+    """One fit as GALFIT wrote it. Each profile maps ``type`` and the header's names to their text.
+
+    The zero point is for the image's pixels; NaN if its exposure time is unknown.
+    """
 
     image: str
     region: str
@@ -43,15 +52,21 @@ def is_galfit_output(path: Path) -> bool:
     return bool(path.is_file() and IMAGE_EXTENSION.search(path.name) and _model_header(path))
 
 
-def read_galfit(paths: Iterable[Path]) -> pa.Table:
+def read_galfit(paths: Iterable[Path], locate: Callable[[str], str | None] = lambda name: None) -> pa.Table:
     """Return labels, with radii in pixels and the name of the fitted image as ``file_name``.
 
     Where an image was fitted more than once, the file whose name sorts last counts.
+
+    Args:
+        paths: Parameter files and image blocks.
+        locate: Gives the path of an image by its name, where it is not where a parameter file says.
     """
     rows = {}
     for path in sorted(paths, key=lambda path: (not path.name.startswith("galfit."), path)):
         try:
-            result = _read_block(path) if IMAGE_EXTENSION.search(path.name) else _read_parameters(path)
+            result = (
+                _read_block(path) if IMAGE_EXTENSION.search(path.name) else _read_parameters(path, locate)
+            )
             labels = _labels(result)
         except (KeyError, IndexError, ValueError) as error:
             raise RequestError(f"Cannot read {path} as GALFIT output ({error!r}). Leave it out.") from error
@@ -67,10 +82,16 @@ def _model_header(path: Path) -> Header | None:
         return None
 
 
-def _exposure_magnitudes(path: Path) -> float:
-    """GALFIT's magnitudes are of the flux for each second of EXPTIME."""
-    headers = [plane.header for plane in open_planes(str(path))] if path.is_file() else []
-    return 2.5 * math.log10(next(filter(None, (number(header, "EXPTIME") for header in headers)), 1.0))
+def _exposure_magnitudes(places: Iterable[tuple[Path | str | None, str | None]]) -> float:
+    """Return 2.5 log10(EXPTIME) from the first file and HDU that can be read; NaN if none can.
+
+    GALFIT's magnitudes are of the flux for each second of that card, which it takes as 1 where it is absent.
+    """
+    for path, hdu in places:
+        with suppress(RowError):
+            image = Layout(open_planes(str(path)) if path else [], "").find("image", hdu, None)
+            return 2.5 * math.log10(number(image.plane.header, "EXPTIME") or 1)
+    return math.nan
 
 
 def _read_block(path: Path) -> _Result:
@@ -82,11 +103,11 @@ def _read_block(path: Path) -> _Result:
         }
         profiles.append({"type": kind, "RE": values.get("RS", ""), **values})
     failed = bool(_FAILURE_FLAGS & set(str(header.get("FLAGS", "")).split()))
-    zeropoint = header["MAGZPT"] + _exposure_magnitudes(path)
+    zeropoint = header["MAGZPT"] + _exposure_magnitudes([(path, _BLOCK_DATA)])
     return _Result(header["DATAIN"], header["FITSECT"], zeropoint, failed, profiles)
 
 
-def _read_parameters(path: Path) -> _Result:
+def _read_parameters(path: Path, locate: Callable[[str], str | None]) -> _Result:
     settings, profiles = {}, []
     for key, text in re.findall(r"(?m)^\s*(\w+)\)([^#\n]*)", path.read_text(errors="replace")):
         if key == "0":
@@ -95,7 +116,10 @@ def _read_parameters(path: Path) -> _Result:
             profiles[-1].update(zip(_PARAMETERS.get(key, ()), text.split(), strict=False))
         else:
             settings[key] = text.strip()
-    zeropoint = float(settings["J"]) + _exposure_magnitudes(path.parent / settings["A"].partition("[")[0])
+    (image, hdu), block = split_hdu(settings["A"]), Path(settings.get("B", "")).name
+    name = Path(image).name
+    images = [(place, hdu) for place in (path.parent / image, path.parent / name, locate(name))]
+    zeropoint = float(settings["J"]) + _exposure_magnitudes([*images, (path.parent / block, _BLOCK_DATA)])
     return _Result(settings["A"], settings["H"], zeropoint, False, profiles)
 
 
@@ -111,7 +135,7 @@ def _labels(result: _Result) -> list[float]:
     own = [source for source, place in zip(sources, places, strict=True) if abs(place - centre) < 3]
     if any(source["type"] not in _FIXED_INDEX or "*" in "".join(source.values()) for source in own):
         return unusable
-    parts = sorted((_component(source, result.zeropoint) for source in own), key=lambda part: part.n)
+    parts = [_component(source) for source in own]
     if not all(
         p.axis_ratio >= _THINNEST and p.radius >= _SMALLEST and INDEX_RANGE[0] <= p.n <= INDEX_RANGE[1]
         for p in parts
@@ -121,14 +145,28 @@ def _labels(result: _Result) -> list[float]:
     axis_ratio = float(np.average([part.axis_ratio for part in parts], weights=fluxes))
     angle = float(np.average(np.unwrap([part.angle for part in parts], period=np.pi), weights=fluxes))
     radii = (half_light_radius(parts, NO_POINTS, ratio, angle) for ratio in (1.0, axis_ratio))
-    # Only a fit of a disk and a bulge measures the bulge's share.
-    return [fluxes[1] / fluxes.sum() if len(parts) == 2 else math.nan, *radii, axis_ratio, fluxes.sum()]
+    bulge = _bulge(parts, [source["type"] for source in own])
+    bt = math.nan if bulge is None else bulge.flux / fluxes.sum()
+    return [bt, *radii, axis_ratio, fluxes.sum() * 10 ** (0.4 * (result.zeropoint - _NOMINAL_ZEROPOINT))]
 
 
-def _component(source: dict[str, str], zeropoint: float) -> Component:
+def _bulge(parts: list[Component], kinds: list[str]) -> Component | None:
+    """Return the bulge of a fit of a bulge and a disk. Any other fit does not measure its share."""
+    if len(parts) != 2:
+        return None
+    (inner, inner_kind), (outer, outer_kind) = sorted(
+        zip(parts, kinds, strict=True), key=lambda p: p[0].radius
+    )
+    if outer.n >= _STEEPEST_DISK:
+        return outer if inner.n == 1 else None  # a spheroid with an exponential disk inside it
+    return None if inner_kind == "expdisk" != outer_kind else inner
+
+
+def _component(source: dict[str, str]) -> Component:
     radius = _value(source["RE"]) * (_RADIUS_IN_SCALE_LENGTHS if source["type"] == "expdisk" else 1)
     index = _FIXED_INDEX[source["type"]] or _value(source["N"])
-    flux, angle = 10 ** (0.4 * (zeropoint - _value(source["MAG"]))), math.radians(_value(source["PA"]) + 90)
+    flux = 10 ** (0.4 * (_NOMINAL_ZEROPOINT - _value(source["MAG"])))
+    angle = math.radians(_value(source["PA"]) + 90)
     return Component(flux, 0.0, 0.0, radius, index, _value(source["AR"]), angle)
 
 

@@ -13,6 +13,8 @@ from ..analysis.selection import Selection, select_all
 from ..analysis.translation import open_table
 from ..core.errors import RequestError
 from ..core.quantities import FLUX, MAG, Quantity
+from ..inputs.open_files import split_hdu
+from ..inputs.reader import FileReader
 from ..inputs.settings import Row
 from ..inputs.targets import Targets
 from .galfit import is_galfit_output, read_galfit
@@ -48,7 +50,8 @@ def match_labels(
     rows = pa.Table.from_batches(targets.batches(8192))
     inputs, paths = select_all(rows, "the input"), _galfit_files(labels)
     if paths:
-        table = _by_file_name(select_all(read_galfit(paths), "the GALFIT output"), inputs)
+        fits = read_galfit(paths, _image_paths(targets, inputs).get)
+        table = _by_file_name(select_all(fits, "the GALFIT output"), inputs)
     else:
         renames = {"object_id": "object_id", **(columns or {})}
         targeted = {axis.name for axis in axes}
@@ -91,6 +94,13 @@ def _galfit_files(labels: Labels | None) -> list[Path]:
     if not found and files != paths[:1]:
         raise RequestError(f"There is no GALFIT output in {paths[0]}. Give one table, or GALFIT's files.")
     return found
+
+
+def _image_paths(targets: Targets, inputs: Selection) -> dict[str, str]:
+    if not (isinstance(targets.reader, FileReader) and "file_name" in inputs):
+        return {}
+    files = {split_hdu(name)[0] for name in inputs.text("file_name").to_pylist()}
+    return {Path(name).name: targets.reader.path_of(name) for name in sorted(files)}
 
 
 def _by_file_name(fits: Selection, inputs: Selection) -> Selection:

@@ -22,6 +22,11 @@ from .fields import FLAGS, list_column, list_field
 from .gampen_files import check_gampen, gampen_columns, gampen_fields, write_densities
 
 MAX_SAMPLES = 100_000
+_FROM_CUTOUT = {
+    "zeropoint_system": "AB or Vega; empty if the header does not say",
+    "zeropoint_origin": "The header cards that give the zero point, or why there is none",
+    "band": "The reference band, as it was asked for or as the header names it",
+}
 
 
 class EstimatorJob:
@@ -44,6 +49,7 @@ class MeasureJob(EstimatorJob):
         gampen: Whether to give GaMPEN's summaries, in place of ours and the posterior.
         pdf_dir: A folder for GaMPEN's file of densities for each galaxy.
         components: The fewest to store, so that the rows of several models can share a column.
+        names_band: Whether to give the column ``band``, which the input may have already.
     """
 
     estimator: Estimator
@@ -53,6 +59,7 @@ class MeasureJob(EstimatorJob):
     pdf_dir: Path | None = None
     distances: Distances | None = None
     components: int = 0
+    names_band: bool = True
 
     def __post_init__(self) -> None:
         if not 0 <= self.samples <= MAX_SAMPLES:
@@ -66,7 +73,8 @@ class MeasureJob(EstimatorJob):
     def for_input(self, inputs: pa.Schema, redshift_column: str | None) -> "MeasureJob":
         """Return the job with physical quantities, if the input has redshifts."""
         distances = Distances.of(self.estimator.axes, inputs, redshift_column)
-        return self if self.gampen else replace(self, distances=distances)
+        names_band = "band" not in map(str.lower, inputs.names)
+        return self if self.gampen else replace(self, distances=distances, names_band=names_band)
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -82,6 +90,8 @@ class MeasureJob(EstimatorJob):
             if self.distances:
                 about["distances"] = self.distances.provenance
                 fields += _summary_fields(self.distances.quantities)
+            names = [name for name in _FROM_CUTOUT if name != "band" or self.names_band]
+            fields += [described(name, pa.string(), description=_FROM_CUTOUT[name]) for name in names]
             size = packed_size(max(self.estimator.components, self.components), len(axes))
             fields += [FLAGS, list_field("posterior", size, "", "The joint posterior: see Catalog.posterior")]
         for quantity in reported(axes) if self.samples else ():
@@ -99,6 +109,11 @@ class MeasureJob(EstimatorJob):
         flags = {**measured.flags, "no_zeropoint": np.isnan(posteriors.zeropoints)}
         columns: dict[str, Any] = {**posteriors.summaries(), **measured.extras}
         columns |= {"flags": _joined(flags, len(cutouts)), "posterior": list_column(packed)}
+        columns |= {
+            "zeropoint_system": [cutout.zeropoint_system for cutout in cutouts],
+            "zeropoint_origin": [cutout.zeropoint_origin for cutout in cutouts],
+            "band": [cutout.bands[0] if cutout.bands else "" for cutout in cutouts],
+        }
         if BT in posteriors.axes:
             columns |= morphology.classify(posteriors)
         if self.distances:

@@ -60,8 +60,15 @@ def report(catalog: "Catalog", output: Path) -> None:
     if flags:
         typer.echo("Flags: " + ", ".join(f"{name} {count:,}" for name, count in flags.items()), err=True)
     if "no_zeropoint" in flags:
-        typer.echo("mag is empty where there is no zero point. Give one with --zeropoint.", err=True)
+        typer.echo(f"mag is empty where {_why_no_zeropoint(catalog)}. Give --zeropoint.", err=True)
     if first is not None:
         typer.echo(f"First error, for {first[0]!r}: {for_command(first[1])}", err=True)
     if failed == len(catalog):
         raise typer.Exit(1)
+
+
+def _why_no_zeropoint(catalog: "Catalog") -> str:
+    names = ["flags", "zeropoint_origin"]
+    batches = catalog.rows.batches(names) if names[1] in catalog.rows.schema.names else ()
+    rows = (row for batch in batches for row in batch.to_pylist() if "no_zeropoint" in row["flags"])
+    return next((row["zeropoint_origin"] for row in rows), "") or "there is no zero point"

@@ -59,6 +59,8 @@ class Cutout:
         y: The target's row.
         pixel_scale: Arcseconds a pixel.
         zeropoint: Magnitude of a flux of 1 in the reference band; None if unknown.
+        zeropoint_origin: The header cards that it comes from, or why there is none.
+        zeropoint_system: ``AB`` or ``Vega``; empty if nothing says which. Bands that differ are listed.
         zeropoints: Each band's own, before its pixels were scaled; empty if that is `zeropoint`.
         bands: The names of all the bands; empty if unknown.
         other_grids: Where the bands' pixel grids differ, those after the first, which `image` then lacks.
@@ -90,6 +92,8 @@ class Cutout:
     y: float
     pixel_scale: float
     zeropoint: float | None = None
+    zeropoint_origin: str = ""
+    zeropoint_system: str = ""
     zeropoints: tuple[float, ...] = ()
     bands: tuple[str, ...] = ()
     other_grids: tuple["Cutout", ...] = ()

@@ -10,7 +10,7 @@ from .headers import number
 from .layouts import Layer
 from .masks import Mask
 from .wcs import Wcs, matrix_scale, read_wcs, stated_scale
-from .zeropoints import read_zeropoint
+from .zeropoints import Zeropoint, read_zeropoint
 
 Pixels = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 
@@ -80,8 +80,8 @@ class Frame:
         level = number(*found[0]) if found else None
         return level if level and level > 0 else None
 
-    def zeropoint(self, pixel_scale: float) -> tuple[float, str] | None:
-        """Return the header's zero point, and where it says so."""
+    def zeropoint(self, pixel_scale: float) -> Zeropoint:
+        """Return what the header says of the zero point."""
         return read_zeropoint(self.image.plane, pixel_scale)
 
     def section(self, rows: slice, columns: slice, target: tuple[float, float] | None = None) -> Pixels:

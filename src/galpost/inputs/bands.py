@@ -98,11 +98,13 @@ def joined(bands: Sequence[Band], cutouts: Sequence[Cutout], aligned: bool) -> C
             raise OptionNeededError(
                 f"{lacking[0].frame.image.name} has no {name}, but another band has. Give it one."
             )
+    systems = [one.zeropoint_system for one in cutouts]
     first = replace(
         cutouts[0],
         bands=tuple(name for one in cutouts for name in one.bands),
         flags=frozenset().union(*(one.flags for one in cutouts)),
         zeropoints=tuple(one.zeropoint for one in cutouts if one.zeropoint is not None),
+        zeropoint_system=systems[0] if len(set(systems)) == 1 else ",".join(systems),
     )
     if not aligned:
         return replace(first, other_grids=tuple(cutouts[1:]))

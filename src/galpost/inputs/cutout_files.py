@@ -42,9 +42,13 @@ def write_cutout(
         with_psfs: False leaves the PSFs out, for rows that share a `psf_file`.
     """
     row: dict[str, Any] = {"x": cutout.x, "y": cutout.y, "pixel_scale": cutout.pixel_scale}
-    cards = shifted(cutout.wcs_cards, cutout.origin) if cutout.wcs_cards else {"PIXSCALE": cutout.pixel_scale}
+    cards: dict[str, Any] = {"PIXSCALE": cutout.pixel_scale}
+    if cutout.wcs_cards:
+        cards = shifted(cutout.wcs_cards, cutout.origin)
     if cutout.zeropoint is not None:
         cards["MAGZERO"] = cutout.zeropoint
+    if cutout.zeropoint_system in ("AB", "Vega"):
+        cards["PHOTSYS"] = cutout.zeropoint_system
     for band, end in zip(range(len(cutout.image)), band_suffixes(bands), strict=True):
         planes, width = {"IMAGE": cutout.image[band]}, None
         if cutout.sigma is not None:

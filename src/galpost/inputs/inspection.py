@@ -102,10 +102,11 @@ def _facts(reader: FileReader, row: Row, cutout: Cutout) -> dict[str, Fact]:
             found["pixel scale"] = Fact(scale, f"{scale:.5g} arcsec", scale_origin)
         if (given := settings.get("zeropoint")) is not None:
             found["zero point"] = Fact(given, f"{given:.3f}", origins["zeropoint"])
-        elif stated := frame.zeropoint(scale):
-            found["zero point"] = Fact(stated[0], f"{stated[0]:.3f}", f"header: {stated[1]}")
+        elif (stated := frame.zeropoint(scale)).value is not None:
+            text = f"{stated.value:.3f} {stated.system}".strip()
+            found["zero point"] = Fact(stated.value, text, f"header: {stated.origin}")
         else:
-            found["zero point"] = Fact(None, "none, so mag will be empty; give `zeropoint`")
+            found["zero point"] = Fact(None, f"none, so mag will be empty: {stated.origin}; give `zeropoint`")
         found |= _measured(cutout, index)
         psf_source = settings.get("psf_file", frame.psf)
         sources = {

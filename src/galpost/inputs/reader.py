@@ -15,6 +15,7 @@ from ..images.layouts import filter_of
 from ..images.psfs import ReadPsf, psf_of_width
 from ..images.sharpness import check_psf_width, mask_plateau
 from ..images.wcs import MAX_STRETCH, Matrix, matrix_scale
+from ..images.zeropoints import Zeropoint
 from ..tables.identifiers import STEM
 from .bands import Band, check_bands, joined, placed
 from .open_files import PLANES, OpenFiles, located, split_hdu
@@ -79,7 +80,8 @@ class FileReader:
         name, settings, frame = band
         matrix = None if frame.wcs is None else frame.wcs.matrix(x, y)
         scale = _pixel_scale(settings, frame, matrix)
-        zeropoint = _zeropoint(settings, frame, scale)
+        given = settings.get("zeropoint")
+        zeropoint = frame.zeropoint(scale) if given is None else Zeropoint(given, "given")
         psf = self._psf(band, x, y, scale)
         rows, columns = window_slices(frame.shape, x, y, window)
         image, mask, sigma = frame.section(rows, columns, (x, y))
@@ -106,8 +108,10 @@ class FileReader:
             x=here[0],
             y=here[1],
             pixel_scale=scale,
-            zeropoint=zeropoint,
-            bands=(name,) if name else (),
+            zeropoint=zeropoint.value,
+            zeropoint_origin=zeropoint.origin,
+            zeropoint_system=zeropoint.system,
+            bands=(own,) if (own := name or filter_of(frame.image)) else (),
             nucleus=settings.get("nucleus", False),
             flags=psf.flags if psf else frozenset(),
             object_id=row["object_id"],
@@ -147,13 +151,6 @@ def _pixel_scale(settings: Settings, frame: Frame, matrix: Matrix | None) -> flo
             "Give arcseconds a pixel as `pixel_scale`, or in a column of that name."
         )
     return frame.pixel_scale[0]
-
-
-def _zeropoint(settings: Settings, frame: Frame, scale: float) -> Any:
-    if "zeropoint" in settings:
-        return settings["zeropoint"]
-    stated = frame.zeropoint(scale)
-    return None if stated is None else stated[0]
 
 
 def _rescaled(matrix: Matrix, scale: float) -> np.ndarray | None:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -22,7 +23,8 @@ from ..tables.headings import position_like
 from ..tables.identifiers import ROW, STEM, hashes, numbered, repeated, stems
 from ..tables.reading import TableStream, column_listing, read_table
 from .arrays import ArrayReader, CutoutReader, Images
-from .folders import IMAGE_EXTENSION, folder_files, paired_columns
+from .file_names import IMAGE_EXTENSION
+from .folders import folder_files, is_listed, paired_columns
 from .reader import FileReader, split_hdu
 from .settings import Row, checked_options
 
@@ -160,9 +162,9 @@ def _open(source: Source, options: InputOptions, given: dict[str, Any]) -> Targe
         table, folders = _from_paths([os.path.expanduser(item) for item in items], given)  # noqa: PTH111
     elif items or is_array or hasattr(source, "uncertainty") or isinstance(source, Images):
         if items and all(isinstance(item, Cutout) for item in items):
-            if given:
-                raise RequestError(f"A Cutout is complete, so {', '.join(given)} cannot be given with it.")
-            memory = CutoutReader(items)
+            if others := [f"`{name}`" for name in given if name not in ("nucleus", "psf_error")]:
+                raise RequestError(f"A Cutout is complete, so {', '.join(others)} cannot be given with it.")
+            memory = CutoutReader([replace(cutout, **given) for cutout in items] if given else items)
         else:
             memory = ArrayReader(source if isinstance(source, Images) else Images(source), options)
         return Targets(
@@ -182,19 +184,19 @@ def _open(source: Source, options: InputOptions, given: dict[str, Any]) -> Targe
 def _from_paths(names: list[str], given: dict[str, Any]) -> tuple[Any, list[Path]]:
     """Return the table that some paths stand for, and the folders that its file names are relative to."""
     shared = {os.path.abspath(split_hdu(given[name])[0]) for name in given.keys() & FILES}  # noqa: PTH100
-    path = Path(names[0])
+    path, bands = Path(names[0]), given.get("bands", ())
     if len(names) > 1:
         for name in names:
-            if not IMAGE_EXTENSION.search(split_hdu(name)[0]):
+            if not is_listed(split_hdu(name)[0]):
                 raise RequestError(
                     f"{name} is not a FITS or .npy image. Give one table or folder, or only images."
                 )
-        return paired_columns(names, Path.cwd(), shared), [Path.cwd()]
+        return paired_columns(names, Path.cwd(), shared, bands), [Path.cwd()]
     if not os.path.exists(path) and not os.path.exists(split_hdu(names[0])[0]):  # noqa: PTH110
         raise RequestError(f"{path} does not exist. Give a table, a folder or images.")
     if path.is_dir():
         if not (path / "info.csv").is_file():
-            return paired_columns(folder_files(path), path, shared), [path.absolute()]
+            return paired_columns(folder_files(path), path, shared, bands), [path.absolute()]
         path = path / "info.csv"
     elif _is_image(names[0]):
         return {"file_name": names}, [Path.cwd()]

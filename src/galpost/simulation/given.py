@@ -68,7 +68,8 @@ def _sky(path: str, instrument: Instrument) -> np.ndarray:
     pixels = image[~mask]
     if len(pixels) < _FEWEST_SKY_PIXELS or not np.ptp(pixels):
         raise RowError(f"{path} has too few usable, varying pixels to stand for the sky.")
-    zeropoint, _ = frame.zeropoint(instrument.pixel_scale) or (instrument.zeropoint, "")
+    stated = frame.zeropoint(instrument.pixel_scale).value
+    zeropoint = instrument.zeropoint if stated is None else stated
     return pixels * np.float32(10 ** (0.4 * (instrument.zeropoint - zeropoint)))
 
 

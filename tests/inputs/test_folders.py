@@ -1,0 +1,114 @@
+import pytest
+from reading.galaxy import DEC, galaxy, read_all, write, write_plain
+
+import galpost
+from galpost import RequestError
+from galpost.inputs.folders import paired_columns
+from galpost.inputs.targets import open_targets
+
+EUCLID = "EUC_MER_{}_TILE102018211-{}_20241018T14{}.276838Z_00.00.fits"
+
+
+def rows_of(names, folder, bands=()):
+    columns = paired_columns(list(names), folder, (), bands)
+    return [
+        {k: v for k, v in zip(columns, cells, strict=True) if v}
+        for cells in zip(*columns.values(), strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("files", "ignored"),
+    [
+        (
+            {
+                "file_name": EUCLID.format("BGSUB-MOSAIC-NIR-Y", "ACBD03", 2710),
+                "sigma_file": EUCLID.format("MOSAIC-NIR-Y-RMS", "B6070B", 1052),
+                "mask_file": EUCLID.format("MOSAIC-NIR-Y-FLAG", "F4C8E1", 1053),
+            },
+            [EUCLID.format("BGMOD-NIR-Y", "D1", 2710), EUCLID.format("MOSAIC-VIS-RMS", "E2", 2710)],
+        ),
+        (
+            {
+                "file_name": "legacysurvey-1501m002-image-r.fits.fz",
+                "invvar_file": "legacysurvey-1501m002-invvar-r.fits.fz",
+                "mask_file": "legacysurvey-1501m002-maskbits.fits.fz",
+            },
+            [f"legacysurvey-1501m002-{word}.fits.fz" for word in ("nexp-r", "model-r", "invvar-g")],
+        ),
+        ({"file_name": "m_f814w_drz.fits", "invvar_file": "m_f814w_wht.fits"}, ["m_f814w_ctx.fits"]),
+        ({"file_name": "m_drc_sci.fits", "invvar_file": "m_drc_wht.fits"}, []),
+        ({"file_name": "m_drz.fits", "invvar_file": "m_drz_wht.fits", "mask_file": "m_seg.fits"}, []),
+        ({"file_name": "m_sci_v1.fits", "sigma_file": "m_rms_v1.fits"}, ["m_wht_v1.fits"]),
+        ({"file_name": "s.stk.r.unconv.fits", "variance_file": "s.stk.r.unconv.wt.fits"}, []),
+        ({"file_name": "frame-r-000094-1-0012.fits.bz2", "psf_file": "psField-000094-1-0012.fit"}, []),
+        ({"file_name": "ngc1.fits", "psf_file": "ngc1.psf", "mask_file": "mask_ngc1.fits"}, []),
+        ({"file_name": "G1fitim.fits", "psf_file": "G1psfim.fits", "sigma_file": "G1sigma.fits"}, []),
+        ({"file_name": "psf_matched_1.fits", "sigma_file": "psf_matched_1_err.fits"}, []),
+    ],
+)
+def test_archives_files_belong_to_their_image(files, ignored, tmp_path):
+    (row,) = rows_of([*ignored, *files.values()], tmp_path)
+    assert {column: name for column, name in row.items() if column != "band"} == files
+
+
+def test_galaxies_with_such_words_in_their_names_stay(tmp_path):
+    names = ["var_star_host.fits", "best_model.fits", "harms.fits", "a_g.fits", "a_r.fits"]
+    assert rows_of([*names, "a_psf.fits"], tmp_path) == [{"file_name": name} for name in names]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for field in "ab":
+        for band in "gi":
+            write_plain(tmp_path / f"{field}_HSC-{band}.fits")
+            write(tmp_path / f"{field}_HSC-{band}_psf.fits", galaxy().psf)
+    return tmp_path
+
+
+def test_bands_are_grouped_by_name(folder):
+    (folder / "b_HSC-g.fits").unlink()
+    write_plain(folder / "c_HSC-g.fits", CRVAL2=DEC + 1)
+    first, second, third = open_targets(folder, {"bands": ["i", "g"]}).rows()
+    assert (first["object_id"], first["psf_file_g"]) == ("a_HSC-i.fits", "a_HSC-g_psf.fits")
+    assert (second["file_name_i"], second["file_name_g"]) == ("b_HSC-i.fits", None)
+    assert (third["object_id"], third["file_name_i"]) == ("c_HSC-g.fits", None)
+
+
+def test_one_band_is_chosen_or_rows_name_theirs(folder):
+    assert [cutout.object_id for cutout in read_all(folder, bands=["HSC-g"])] == [
+        "a_HSC-g.fits",
+        "b_HSC-g.fits",
+    ]
+    assert list(galpost.predict(folder)["band"]) == ["g", "i", "g", "i"]
+    with pytest.raises(RequestError, match="No image is in band z: there are g, i"):
+        open_targets(folder, {"bands": ["i", "z"]})
+
+
+def test_bands_are_grouped_by_header_and_sky(tmp_path):
+    images = [
+        ("HSC-I", DEC),
+        ("HSC-I", DEC + 0.01),
+        ("HSC-G", DEC + 0.01),
+        ("HSC-G", DEC),
+        ("HSC-I", DEC + 1),
+    ]
+    for number, (band, dec) in enumerate(images):
+        write_plain(tmp_path / f"{number}.fits", FILTER=band, CRVAL2=dec)
+    rows = open_targets(tmp_path, {"bands": ["i", "g"]}).rows()
+    pairs = [(row["file_name_i"], row["file_name_g"]) for row in rows]
+    assert pairs == [("0.fits", "3.fits"), ("1.fits", "2.fits"), ("4.fits", None)]
+
+
+def test_cubes_stay_rows_of_their_own(tmp_path):
+    for name in ("a", "b_z"):
+        write(
+            tmp_path / f"{name}.fits", (galaxy().image[None].repeat(2, 0), {"BANDS": "gr", "PIXSCALE": 0.2})
+        )
+    for bands in (["r"], ["r", "g"]):
+        assert [len(cutout.image) for cutout in read_all(tmp_path, bands=bands)] == [len(bands)] * 2
+
+
+def test_real_fields_of_three_bands(real_data):
+    cutouts = read_all(real_data / "hsc-wide", bands=["i", "g", "r"])
+    assert [(len(cutout.image), len(cutout.psfs)) for cutout in cutouts] == [(3, 3)] * 6
