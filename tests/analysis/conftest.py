@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -6,7 +7,8 @@ import pytest
 @pytest.fixture(scope="module")
 def browser():
     if (chromium := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
-        pytest.skip("the pages are tested in Chromium, which is not on PATH")
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("the pages are tested in Chromium, which is not on PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:

@@ -26,6 +26,7 @@ _REACH_IN_RADII = 4.5  # holds 99% of a disk and 87% of a de Vaucouleurs bulge
 _REACH_PIXELS = (22, 1024)  # the least and the most
 _SHOWN, _SEARCHED = 128, 192  # binned pixels a side: for the reported size, and for a source that is larger
 _SEARCH = SOURCES._replace(levels=64, contrast=0.002)  # a quasar's companions are that faint
+_FULL = 0.7  # of the searched square
 _PART_OF_TARGET = 0.3  # a clump is no neighbour if the model gives this much of its peak
 _RINGS = np.linspace(0, 1, 19) ** 1.5  # closer together in the core
 _CHANCE = 2.0  # standard errors by which a ring may differ from the model unremarked
@@ -165,12 +166,12 @@ def portraits(
             yield error
 
 
-def portray(cutout: Cutout, row: Mapping[str, Any]) -> Portrait:
+def portray(cutout: Cutout, row: Mapping[str, Any], least_reach: float = _REACH_PIXELS[0]) -> Portrait:
     """Return the reference band's portrait. Raises `RowError` if there is nothing to see."""
     fwhm = USUAL_FWHM if cutout.psfs is None else psf_widths.fwhm(cutout.psfs[0])
     radius = value_in(row, RE_MAJOR.name, RE.name, otherwise=0.0) / cutout.pixel_scale
-    reach = float(np.clip(_REACH_IN_RADII * math.hypot(radius, fwhm / 2), *_REACH_PIXELS))
-    cutout = cutout.wider(math.ceil(2 * reach * _SEARCHED / _SHOWN))
+    reach = float(np.clip(_REACH_IN_RADII * math.hypot(radius, fwhm / 2), least_reach, _REACH_PIXELS[1]))
+    cutout = cutout.wider(_SEARCHED * math.ceil(2 * reach / _SHOWN))
     binning = math.ceil(min(2 * reach, max(cutout.image.shape[1:])) / _SHOWN)
     wide, bad, sky = _standard_view(cutout, binning)
     place = np.add((cutout.x, cutout.y), cutout.origin)
@@ -181,6 +182,9 @@ def portray(cutout: Cutout, row: Mapping[str, Any]) -> Portrait:
     label = np.bincount(nearby[nearby > 0], minlength=1).argmax()
     mine = (segments == label) & (label > 0)
     extent = np.abs(np.argwhere(mine) - (y, x)).max(initial=0)
+    # A source that fills the view would have its own outskirts taken for the sky.
+    if extent > _FULL * _SEARCHED / 2 and max(segments.shape) == _SEARCHED and reach < _REACH_PIXELS[1]:
+        return portray(cutout, row, binning * _SEARCHED * _FULL)
     area = window_slices(segments.shape, x, y, 2 * math.ceil(max(reach / binning, 1.2 * extent)) + 1)
     origin = (wide.origin[0] + binning * area[1].start, wide.origin[1] + binning * area[0].start)
     others = np.setdiff1d(segments[area], [0, label])
