@@ -1,14 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test demo
+.PHONY: test demo docs
 
-test: .venv/installed
+test: .venv/installed docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+docs: .venv/installed
+	$(BIN)/mkdocs build
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py build/demo

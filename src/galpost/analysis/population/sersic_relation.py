@@ -46,8 +46,9 @@ class SersicRelation:
         spearman: Their rank correlation.
         origin: What they were.
 
-    >>> bool(galpost.SersicRelation.load().bt_from_n(1.0).median < 0.2)
-    True
+    Examples:
+        >>> bool(galpost.SersicRelation.load().bt_from_n(1.0).median < 0.2)
+        True
     """
 
     bt_given_n: list[list[float]]

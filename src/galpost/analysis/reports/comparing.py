@@ -56,9 +56,10 @@ def compare(
         figure_format: ``pdf`` or ``png``.
         overwrite: Whether to replace existing files.
 
-    >>> ours = {"object_id": ["a", "b"], "mag": [20.5, 21.5]}
-    >>> galpost.compare(ours, ours | {"mag": [20, 21]}).numbers["quantities"]["mag"]["offset"]
-    0.5
+    Examples:
+        >>> ours = {"object_id": ["a", "b"], "mag": [20.5, 21.5]}
+        >>> galpost.compare(ours, ours | {"mag": [20, 21]}).numbers["quantities"]["mag"]["offset"]
+        0.5
     """
     check_outputs(output, figure_format, overwrite)
     if matches is not None:

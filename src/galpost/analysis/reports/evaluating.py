@@ -60,9 +60,11 @@ def evaluate(
         overwrite: Whether to replace existing files.
         options: How to read `images`.
 
-    >>> result = {"object_id": ["a", "b"], "mag": [20.1, 21.0], "mag_err": [0.1, 0.1]}
-    >>> print(galpost.evaluate(result, truth={"object_id": ["a", "b"], "mag": [20, 21]}).verdict[0].text)
-    result 1: no fault shows, but these galaxies are too few to confirm the uncertainties.
+    Examples:
+        >>> result = {"object_id": ["a", "b"], "mag": [20.1, 21.0], "mag_err": [0.1, 0.1]}
+        >>> report = galpost.evaluate(result, truth={"object_id": ["a", "b"], "mag": [20, 21]})
+        >>> print(report.verdict[0].text)
+        result 1: no fault shows, but these galaxies are too few to confirm the uncertainties.
     """
     check_outputs(output, figure_format, overwrite)
     listed = results if isinstance(results, list | tuple) else [results]

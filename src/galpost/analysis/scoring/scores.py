@@ -22,24 +22,24 @@ def score(result: TableLike, truth: TableLike) -> Scores:
     Every true value counts, flagged or not: one without a result is an infinite error, and is not covered.
     Each table is a file's name, a `Catalog`, a dict of arrays, or a table of PyArrow, pandas or Astropy.
 
-    Returns:
-        For each quantity, these numbers. Coverage is in percent, and absent where the result cannot give it.
+    Each quantity has these numbers. Coverage is in percent, and absent where the result cannot give it.
 
-        - ``count``, ``missing``: true values, and how many of them have no result.
-        - ``err68``, ``bias``: the 68.27th percentile of the absolute error, and the median error. For radii,
-          flux and Sérsic index, the error is the natural logarithm of measured over true.
-        - ``mean``, ``median``, ``std``: of measured minus true in the column's units, over measured rows.
-        - ``interval_cover68``, ``95``, ``99``: truths inside the interval columns.
-        - ``rank_cover68``, ``95``, ``99``: truths in the central part of the samples or stored posterior.
-        - ``cover68``, ``95``, ``99``: by rank if the result has samples or no intervals, else by interval,
-          as for any angle. Ranks among fewer than 741 samples cannot test 99.73%.
-        - ``worst68``: the ``cover68`` furthest from nominal among thirds of the sample in measured magnitude.
-        - ``flagged``: percent of rows with a flag. ``fooled``: percent that have none, and yet are outside
-          their 99.73% interval and off by over 0.1. Both need those intervals and a ``flags`` column.
+    - ``count``, ``missing``: true values, and how many of them have no result.
+    - ``err68``, ``bias``: the 68.27th percentile of the absolute error, and the median error. For radii,
+      flux and Sérsic index, the error is the natural logarithm of measured over true.
+    - ``mean``, ``median``, ``std``: of measured minus true in the column's units, over measured rows.
+    - ``interval_cover68``, ``95``, ``99``: truths inside the interval columns.
+    - ``rank_cover68``, ``95``, ``99``: truths in the central part of the samples or stored posterior.
+    - ``cover68``, ``95``, ``99``: by rank if the result has samples or no intervals, else by interval, as for
+      any angle. Ranks among fewer than 741 samples cannot test 99.73%.
+    - ``worst68``: the ``cover68`` furthest from nominal among thirds of the sample in measured magnitude.
+    - ``flagged``: percent of rows with a flag. ``fooled``: percent that have none, and yet are outside their
+      99.73% interval and off by over 0.1. Both need those intervals and a ``flags`` column.
 
-    >>> truth = {"object_id": ["a", "b"], "mag": [20.0, 21.0]}
-    >>> galpost.score({"object_id": ["b", "a"], "mag": [21.5, 20.5]}, truth)["mag"]["bias"]
-    0.5
+    Examples:
+        >>> truth = {"object_id": ["a", "b"], "mag": [20.0, 21.0]}
+        >>> galpost.score({"object_id": ["b", "a"], "mag": [21.5, 20.5]}, truth)["mag"]["bias"]
+        0.5
     """
     results, truths = open_table(result, "the result"), open_table(truth, "the truth")
     results = results.aligned(match_rows(truths, results, "id"))

@@ -42,6 +42,10 @@ def crop_galleries(
         images: The uncropped input; by default the one that `crops` records.
         overwrite: Replace existing figures.
         options: How to read it, where that differs from what is recorded.
+
+    Examples:
+        >>> crops = galpost.crop(galpost.simulate("paper-high", "mocks", count=2), "crops", workers=1)
+        >>> galpost.crop_galleries(crops, "crops")
     """
     table = Selection(crops.rows, np.arange(len(crops)), "The table of crops")
     # Its x and y are the crops' own. Those in the uncropped images were set aside.

@@ -61,13 +61,14 @@ def show(
         overwrite: Whether to replace an existing output.
         options: How to read `images`.
 
-    >>> import numpy as np
-    >>> y, x = np.indices((48, 48)) - 24
-    >>> pixels = np.random.default_rng(0).normal(90 * np.exp(-np.hypot(x, y) / 3))
-    >>> images = galpost.Images(pixels[None], pixel_scale=0.2, psf_fwhm_arcsec=0.5)
-    >>> row = {"object_id": ["0"], "flux": [5000.0], "re_arcsec": [1.0]}
-    >>> galpost.show(row, output="gallery.html", images=images)
-    1 of 1 galaxies
+    Examples:
+        >>> import numpy as np
+        >>> y, x = np.indices((48, 48)) - 24
+        >>> pixels = np.random.default_rng(0).normal(90 * np.exp(-np.hypot(x, y) / 3))
+        >>> images = galpost.Images(pixels[None], pixel_scale=0.2, psf_fwhm_arcsec=0.5)
+        >>> row = {"object_id": ["0"], "flux": [5000.0], "re_arcsec": [1.0]}
+        >>> galpost.show(row, output="gallery.html", images=images)
+        1 of 1 galaxies
     """
     suffix = None if output is None else Path(output).suffix.lower()
     if suffix not in (None, ".html", ".png", ".pdf"):

@@ -1,0 +1,51 @@
+site_name: galpost
+site_dir: build/site
+use_directory_urls: false  # so that the built pages also open from disk
+strict: true
+validation: {omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn}
+
+theme: {name: readthedocs, highlightjs: false}
+markdown_extensions: [{pymdownx.highlight: {noclasses: true}}, pymdownx.superfences, {toc: {permalink: true}}]
+extra_css: [site.css]
+
+# It makes index.md and changelog.md from the files at the root, and commands.md and api.md from the source.
+hooks: [tools/manual.py]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+            docstring_section_style: list
+            extensions: [tools/manual.py:FenceExamples]
+            members_order: source
+            separate_signature: true
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - Home: index.md
+  - Using it:
+      - input.md
+      - output.md
+      - model.md
+      - fitting.md
+      - validation.md
+      - surveys.md
+      - hsc.md
+      - simulate.md
+      - training.md
+      - gampen.md
+  - Tutorials:
+      - tutorial-new-survey.md
+      - tutorial-population.md
+  - benchmarks.md
+  - Reference:
+      - conventions.md
+      - commands.md
+      - api.md
+      - recipes.md
+      - changelog.md

@@ -1,0 +1,76 @@
+"""What MkDocs needs to make some pages of the manual from other files."""
+
+import ast
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import griffe
+from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.structure.files import File, Files
+
+ROOT = Path(__file__).parents[1]
+_SUPPORTING = (  # what public functions take or return, though nobody imports it
+    "core.options.InputOptions",
+    "commands.runner.Options",
+    "analysis.reports.report.Report",
+    "analysis.viewing.gallery.Gallery",
+    "analysis.population.reweighting.Reweighting",
+)
+
+
+class FenceExamples(griffe.Extension):
+    """Sets a doctest as code even where it has no heading."""
+
+    def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
+        if obj.docstring:
+            text = re.sub(r"^Example:", "Examples:", obj.docstring.value, flags=re.MULTILINE)
+            obj.docstring.value = re.sub(r"^>>> .*(\n.+)*", "```pycon\n\\g<0>\n```", text, flags=re.MULTILINE)
+
+
+def on_files(files: Files, config: MkDocsConfig) -> Files:
+    directives = [
+        *_public_names(ROOT / "src" / "galpost"),
+        *(f"::: galpost.{name}\n" for name in _SUPPORTING),
+    ]
+    pages = {
+        "index.md": _from_root("README.md"),
+        "changelog.md": _from_root("CHANGELOG.md"),
+        "commands.md": _commands(),
+        "api.md": "# Python API\n\n" + "\n".join(directives),
+    }
+    for name, text in pages.items():
+        files.append(File.generated(config, name, content=text))
+    return files
+
+
+def on_page_markdown(markdown: str, **_: object) -> str:
+    """Keep only the text of links to the repository's other files, which the site does not hold."""
+    return re.sub(r"\[([^][]+)\]\(\.\./[^)]*\)", r"\1", markdown)
+
+
+def _from_root(name: str) -> str:
+    text = (ROOT / name).read_text("utf-8")
+    return text.replace("](docs/", "](").replace("](CHANGELOG.md", "](changelog.md")
+
+
+def _commands() -> str:
+    command = [sys.executable, "-m", "typer", "galpost.cli", "utils", "docs", "--name", "galpost"]
+    text = subprocess.check_output([*command, "--title", "Commands"], encoding="utf-8")
+    return re.sub(r"(?<=  )\[(.*)\]$", r"(\1)", text, flags=re.MULTILINE)  # which would be read as a link
+
+
+def _public_names(package: Path, prefix: str = "") -> Iterator[str]:
+    """Yield a mkdocstrings directive for each name that a package exports, and its subpackages do."""
+    listing = next(path for path in (package / "__init__.pyi", package / "__init__.py") if path.exists())
+    imports = [node for node in ast.parse(listing.read_text()).body if isinstance(node, ast.ImportFrom)]
+    dotted = ".".join(package.relative_to(ROOT / "src").parts)
+    for name, module in sorted((alias.name, node.module) for node in imports for alias in node.names):
+        if module is None:
+            yield from _public_names(package / name, f"{name}.")
+        else:
+            options = f"{{heading: {prefix}{name}, toc_label: {prefix}{name}}}"
+            yield f"::: {dotted}.{module}.{name}\n    options: {options}\n"
