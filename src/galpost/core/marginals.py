@@ -50,6 +50,11 @@ def summarise(
     return summary
 
 
+def raise_to(summary: np.ndarray, floor: np.ndarray) -> None:
+    """Keep a summary, in place, from lying below that of a quantity which is never the larger."""
+    np.maximum(summary, floor, out=summary, where=np.arange(summary.shape[1]) != STD)
+
+
 def probability_below(
     quantity: Quantity, weights: np.ndarray, means: np.ndarray, widths: np.ndarray, nodes: np.ndarray
 ) -> np.ndarray:
@@ -100,7 +105,7 @@ def median_angles(weights: np.ndarray, means: np.ndarray, widths: np.ndarray) ->
                 for copy in _COPIES:
                     end = ((middle - means[row, part] + 45) % 180 - 45 + copy) * rate
                     if -4.5 < end < 4.5 + 90 * rate:
-                        before += weights[row, part] * (math.erf(end) - math.erf(end - 90 * rate)) / 2
+                        before += weights[row, part] * (_normal_below(end) - _normal_below(end - 90 * rate))
             middle, step = middle + (step if before < 0.5 else -step), step / 2
         medians[row] = (middle + 90) % 180 - 90
     return medians
@@ -128,6 +133,18 @@ def restrict(
 
 
 @kernel
+def _normal_below(z: float) -> float:
+    """Return (1 + erf z) / 2 to 1.5e-7, by formula 7.1.28 of Abramowitz and Stegun, which vectorises."""
+    x = abs(z)
+    base = 0.0092705272 + x * (0.0001520143 + x * (0.0002765672 + x * 0.0000430638))
+    base = 1 + x * (0.0705230784 + x * (0.0422820123 + x * base))
+    for _ in range(4):
+        base *= base
+    tail = 0.0 if x > 4.5 else 0.5 / base
+    return 1 - tail if z > 0 else tail
+
+
+@kernel
 def cumulative_probability(
     weights: np.ndarray, means: np.ndarray, widths: np.ndarray, nodes: np.ndarray
 ) -> np.ndarray:
@@ -137,11 +154,7 @@ def cumulative_probability(
         for part in range(weights.shape[1]):
             weight, mean, rate = weights[row, part], means[row, part], math.sqrt(0.5) / widths[row, part]
             for node in range(nodes.shape[1]):
-                z = (nodes[row, node] - mean) * rate
-                if z > 4.5:
-                    below[row, node] += weight
-                elif not z < -4.5:
-                    below[row, node] += weight * 0.5 * (1 + math.erf(z))
+                below[row, node] += weight * _normal_below((nodes[row, node] - mean) * rate)
     return below
 
 

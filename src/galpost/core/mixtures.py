@@ -1,11 +1,13 @@
 """The joint posteriors of many galaxies, as arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from . import marginals
 from .errors import RequestError
+from .jit import kernel
 from .quantities import LEVELS, NEVER_BELOW, NUCLEUS_SHARE, Quantity, condition_of, magnitudes, reported
 
 _STATISTICS = ("", "_mode", "_mean", "_std", *(f"_{end}{key}" for key in LEVELS for end in ("lo", "hi")))
@@ -101,7 +103,7 @@ class Mixtures:
         values = marginals.summarise(self.quantity(name), *self.marginal(name), levels)
         if any(axis.name == NEVER_BELOW.get(name) for axis in self.axes):
             floor = self.summary(NEVER_BELOW[name], levels) if floor is None else floor
-            np.maximum(values, floor, out=values, where=np.arange(values.shape[1]) != marginals.STD)
+            marginals.raise_to(values, floor)
         return values
 
     def summaries(self) -> dict[str, np.ndarray]:
@@ -120,24 +122,30 @@ class Mixtures:
 
     def draw(self, row: int, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Return `count` joint draws for one galaxy, by quantity. An absent component's are NaN."""
-        cumulative = np.cumsum(self.weights[row], dtype=float)
-        parts = np.searchsorted(cumulative[:-1], rng.random(count) * cumulative[-1])
-        deviates = rng.standard_normal((count, len(self.axes)))
-        latent = self.means[row, parts] + np.einsum("nij,nj->ni", self.factors[row, parts], deviates)
-        draws = {axis.name: axis.from_latent(latent[:, index]) for index, axis in enumerate(self.axes)}
+        return {name: values[0] for name, values in self[np.array([row])].draws(count, [rng]).items()}
+
+    def draws(self, count: int, rngs: Sequence[np.random.Generator]) -> dict[str, np.ndarray]:
+        """Return `draw` for every galaxy, each from its own generator, with the shape ``(rows, count)``."""
+        picks, deviates = np.empty((len(self), count)), np.empty((len(self), count, len(self.axes)))
+        for row, rng in enumerate(rngs):
+            rng.random(out=picks[row])
+            rng.standard_normal(out=deviates[row])
+        latent = np.empty((len(self.axes), len(self), count))
+        means, factors = (np.ascontiguousarray(part, float) for part in (self.means, self.factors))
+        _place_draws(self.weights.cumsum(1, float), means, factors, picks, deviates, latent)
+        draws = {axis.name: axis.from_latent(values) for axis, values in zip(self.axes, latent, strict=True)}
         for quantity, multiples in magnitudes(self.axes).items():
-            used = multiples.nonzero()[0]
-            draws[quantity.name] = self.zeropoints[row] + latent[:, used] @ multiples[used]
+            terms = (multiples[axis] * latent[axis] for axis in multiples.nonzero()[0])
+            draws[quantity.name] = sum(terms, self.zeropoints[:, None])
         for quantity in self.quantities:
             name = quantity.name
             if NEVER_BELOW.get(name) in draws:
                 draws[name] = np.maximum(draws[name], draws[NEVER_BELOW[name]])
             if quantity.transform == "angle":
-                draws[name] = marginals.unwrapped(
-                    draws[name], marginals.median_angles(*self[row : row + 1].marginal(name))
-                )
+                middles = marginals.median_angles(*self.marginal(name))
+                draws[name] = marginals.unwrapped(draws[name], middles[:, None])
             if condition := condition_of(name, self.axes):
-                margins = condition.sign * (latent[:, self.axis(condition.axis)] - condition.threshold)
+                margins = condition.sign * (latent[self.axis(condition.axis)] - condition.threshold)
                 draws[name] = np.where(margins > 0, draws[name], np.nan)
         return draws
 
@@ -163,3 +171,25 @@ class Mixtures:
         return cls(
             axes, components[..., 0], components[..., 1 : 1 + size], factors, packed[:, 0].astype(float)
         )
+
+
+@kernel
+def _place_draws(
+    cumulative: np.ndarray,
+    means: np.ndarray,
+    factors: np.ndarray,
+    picks: np.ndarray,
+    deviates: np.ndarray,
+    latent: np.ndarray,
+) -> None:
+    """Fill `latent`, from a uniform number that picks each draw's Gaussian and its normal deviates."""
+    for row in range(picks.shape[0]):
+        for draw in range(picks.shape[1]):
+            part, pick = 0, picks[row, draw] * cumulative[row, -1]
+            for other in range(cumulative.shape[1] - 1):
+                part += cumulative[row, other] < pick
+            for axis in range(len(latent)):
+                value = means[row, part, axis]
+                for other in range(axis + 1):
+                    value += factors[row, part, axis, other] * deviates[row, draw, other]
+                latent[axis, row, draw] = value
