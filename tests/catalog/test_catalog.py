@@ -1,6 +1,7 @@
 import csv
 import datetime
 import json
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.parquet
@@ -13,6 +14,7 @@ from galpost import Catalog, RequestError, read_catalog
 from galpost.catalog.measure import MeasureJob
 from galpost.cli.run_options import report
 from galpost.commands.runner import run
+from galpost.core.quantities import ABSENT, STANDARD, colour
 from galpost.tables.reading import read_table
 
 IDS = ["45849776612206843", "007", "hopeless", "=1+1", "bug", "lost", "<b>é\\n</b>"]
@@ -110,7 +112,7 @@ def test_bad_requests_are_refused_before_any_work(source):
 
 
 def test_newer_format_is_refused(source):
-    table = measure(source).table.replace_schema_metadata({"galpost": json.dumps({"format_version": 2})})
+    table = measure(source).table.replace_schema_metadata({"galpost": json.dumps({"format_version": 3})})
     pyarrow.parquet.write_table(table, source.with_name("new.parquet"))
     with pytest.raises(RequestError, match="Upgrade"):
         read_catalog(source.with_name("new.parquet"))
@@ -121,6 +123,52 @@ def test_posterior_names_what_is_wrong(tmp_path):
     for name, message in [("a", "2 rows"), ("b", "no object_id"), ("hopeless", "nothing here")]:
         with pytest.raises(RequestError, match=message):
             catalog.posterior(name)
+
+
+class WholeEstimator(ToyEstimator):
+    """Has every kind of axis. Rows with a flux over 2 are pure disks with no nucleus."""
+
+    axes = (*STANDARD, colour("g", "i"), colour("g", "i", "bulge"))
+
+    def measure(self, cutouts):
+        toy = super().measure(cutouts)
+        few, plain = toy.posteriors, toy.posteriors.means[:, 0, 4] > np.log(2.5)
+        means = np.concatenate([few.means, np.tile([0, 449.0, 0, -1, -2, 1, 1.5], (len(few), 2, 1))], axis=2)
+        means[:, 1, 9] = means[plain, 0, 9] = ABSENT
+        means[plain, :, 0], means[:, :, 2] = -9, means[:, :, 1] - 0.01
+        factors = np.tile(np.diag([0.05] * 6 + [9] + [0.05] * 5), (len(few), 2, 1, 1))
+        return replace(toy, posteriors=replace(few, axes=self.axes, means=means, factors=factors))
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "fits", "ecsv"])
+def test_every_kind_of_quantity_is_written(tmp_path, suffix):
+    source, output = (
+        make_input(tmp_path, ["a", "hopeless", "c"], redshift=[0.5] * 3),
+        tmp_path / f"out.{suffix}",
+    )
+    run(MeasureJob(WholeEstimator(), 300, pdf_dir=tmp_path), source, output)
+    found = read_catalog(output)
+    kpc = found["re_kpc"][0] / found["re_arcsec"][0]
+    for name, values in {
+        "angle_deg": [89, 89],
+        "angle_deg_hi68": [98, 98],
+        "p_nucleus": [0.5, 0],
+        "nucleus_mag": [27 + 2 * 2.5 / np.log(10), np.nan],
+        "mag_g": [28, 28 - 2.5 * np.log10(3)],
+        "bulge_g_minus_i": [1.5, np.nan],
+        "bulge_re_major_kpc": [kpc / np.e, np.nan],
+        "disk_re_major_kpc": [kpc, kpc],
+        "re_major_kpc": [kpc, kpc],
+    }.items():
+        np.testing.assert_allclose(
+            found[name], [values[0], np.nan, values[1]], rtol=1e-3, atol=1e-6, err_msg=name
+        )
+    assert np.isnan(found["nucleus_mag_samples"]).mean(axis=1) == pytest.approx([0.5, 1, 1], abs=0.1)
+    for name, draws in found.posterior("c").samples(300).items():
+        np.testing.assert_array_equal(draws.astype(np.float32), found[f"{name}_samples"][2])
+    assert np.isfinite(np.load(tmp_path / "c.npy")).all()
+    theirs = Catalog(run(MeasureJob(WholeEstimator(), gampen=True), source, None))
+    np.testing.assert_array_equal(theirs["preds_total_mag_median"], found["mag"])
 
 
 def test_notebook_page_escapes_text(source):

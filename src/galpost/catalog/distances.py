@@ -9,15 +9,20 @@ import pyarrow as pa
 
 from ..core import marginals
 from ..core.mixtures import Mixtures, summary_names
-from ..core.quantities import LEVELS, MAG, RE, RE_MAJOR, Quantity, reported
+from ..core.quantities import BULGE_RE, DISK_RE, LEVELS, MAG, NEVER_BELOW, RE, RE_MAJOR, Quantity, reported
 from ..inputs.settings import Row, number_in
 from .fields import column_called
 
 _LOG_REDSHIFTS = np.linspace(np.log(1e-4), np.log(20), 1000)
 
+_RADII = (RE, RE_MAJOR, DISK_RE, BULGE_RE)
 _PHYSICAL = {
-    RE.name: Quantity("re_kpc", "log", unit="kpc", description="re_arcsec in proper kpc"),
-    RE_MAJOR.name: Quantity("re_major_kpc", "log", unit="kpc", description="re_major_arcsec in proper kpc"),
+    **{
+        q.name: Quantity(
+            q.name.replace("arcsec", "kpc"), "log", unit="kpc", description=f"{q.name} in proper kpc"
+        )
+        for q in _RADII
+    },
     MAG.name: Quantity(
         "abs_mag_no_kcorr",
         unit="mag",
@@ -49,12 +54,10 @@ class Distances:
         redshifts = np.exp(_LOG_REDSHIFTS)
         kpc = Planck18.comoving_transverse_distance(redshifts).to_value("kpc")
         radius = np.log(kpc / (1 + redshifts) * np.radians(1 / 3600))
-        shifts = {
-            RE.name: radius,
-            RE_MAJOR.name: radius,
-            MAG.name: -5 * np.log10(kpc * (1 + redshifts) / 0.01),
+        modulus = 5 * np.log10(kpc * (1 + redshifts) / 0.01)
+        known = {
+            q.name: -modulus if q.name == MAG.name else radius for q in reported(axes) if q.name in _PHYSICAL
         }
-        known = {q.name: shifts[q.name] for q in reported(axes) if q.name in shifts}
         return cls(found, column_called(inputs, f"{found}_err"), known)
 
     @property
@@ -68,7 +71,7 @@ class Distances:
     def summaries(self, posteriors: Mixtures, rows: Sequence[Row]) -> dict[str, np.ndarray]:
         redshifts = np.array([_positive(row[self.column]) for row in rows])
         errors = np.nan_to_num([_positive(row.get(self.error_column or "")) for row in rows])
-        columns: dict[str, np.ndarray] = {}
+        found: dict[str | None, np.ndarray] = {}
         centres, steps, levels = np.log(redshifts), errors / redshifts, np.array(list(LEVELS.values()))
         for name, table in self.shifts.items():
             shift = np.interp(centres, _LOG_REDSHIFTS, table, left=np.nan, right=np.nan)
@@ -76,9 +79,14 @@ class Distances:
             above, below = (np.interp(centres + sign * steps, _LOG_REDSHIFTS, table) for sign in (1, -1))
             weights, means, widths = posteriors.marginal(name)
             means, widths = means + shift[:, None], np.hypot(widths, (above - below)[:, None] / 2)
-            summaries = marginals.summarise(_PHYSICAL[name], weights, means, widths, levels)
-            columns.update(zip(summary_names(_PHYSICAL[name]), summaries.T, strict=True))
-        return columns
+            found[name] = marginals.summarise(_PHYSICAL[name], weights, means, widths, levels)
+            if NEVER_BELOW.get(name) in found:
+                marginals.raise_to(found[name], found[NEVER_BELOW[name]])
+        return {
+            column: values
+            for name in self.shifts
+            for column, values in zip(summary_names(_PHYSICAL[name]), found[name].T, strict=True)
+        }
 
 
 def _positive(cell: Any) -> float:

@@ -22,7 +22,7 @@ def list_field(name: str, length: int, unit: str, description: str) -> pa.Field:
 def list_column(values: np.ndarray) -> pa.Array:
     """Return a 2-D array as a column of lists."""
     offsets = np.arange(len(values) + 1, dtype=np.int32) * values.shape[1]
-    return pa.ListArray.from_arrays(offsets, values.astype(np.float32).ravel())
+    return pa.ListArray.from_arrays(offsets, values.astype(np.float32, copy=False).ravel())
 
 
 def list_values(column: pa.Array) -> np.ndarray:

@@ -27,6 +27,7 @@ _FROM_CUTOUT = {
     "zeropoint_origin": "The header cards that give the zero point, or why there is none",
     "band": "The reference band, as it was asked for or as the header names it",
 }
+_DRAWS_AT_ONCE = 16384  # enough to hide Python's share, and few enough for the processor's cache
 
 
 class EstimatorJob:
@@ -123,12 +124,17 @@ class MeasureJob(EstimatorJob):
         if self.pdf_dir:
             write_densities(posteriors, [self.pdf_dir / f"{cutout.stem}.npy" for cutout in cutouts])
         if self.samples:
-            streams = (stream(self.seed, cutout.object_id) for cutout in cutouts)
-            draws = [posteriors.draw(row, self.samples, rng) for row, rng in enumerate(streams)]
-            columns |= {
-                f"{name}_samples": list_column(np.array([d[name] for d in draws])) for name in draws[0]
-            }
+            columns |= self._draws(posteriors, cutouts)
         return pa.record_batch([columns[name] for name in self.schema.names], self.schema)
+
+    def _draws(self, posteriors: Mixtures, cutouts: Sequence[Cutout]) -> dict[str, pa.Array]:
+        stored = {q.name: np.empty((len(cutouts), self.samples), np.float32) for q in posteriors.quantities}
+        step = max(_DRAWS_AT_ONCE // self.samples, 1)
+        for rows in (slice(start, start + step) for start in range(0, len(cutouts), step)):
+            streams = [stream(self.seed, cutout.object_id) for cutout in cutouts[rows]]
+            for name, values in posteriors[rows].draws(self.samples, streams).items():
+                stored[name][rows] = values
+        return {f"{name}_samples": list_column(values) for name, values in stored.items()}
 
 
 def _summary_fields(quantities: Sequence[Quantity]) -> list[pa.Field]:
