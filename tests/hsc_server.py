@@ -102,6 +102,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.jobs.append(job)
             return 200, json.dumps({"id": len(self.server.jobs) - 1}).encode()
         job = self.server.jobs[fields["id"]]
+        if action == "cancel":
+            return 200, b""
         if action == "download":
             return 200, job["csv"]
         job["polls"] += 1

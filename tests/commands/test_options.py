@@ -10,7 +10,7 @@ from astropy.cosmology import Planck18
 from astropy.wcs import WCS
 from toys import PixelJob, ToyEstimator, make_input
 
-from galpost import Catalog, Images, RequestError
+from galpost import Catalog, Images, RequestError, fit, predict
 from galpost.catalog.measure import MeasureJob
 from galpost.cli.run_options import model_options
 from galpost.commands import detecting
@@ -58,6 +58,19 @@ def test_command_line_names_a_model_for_each_value():
     for texts in (["low=a", "low=b"], ["low=a", "b"]):
         with pytest.raises(RequestError, match="once"):
             model_options(texts, "bin")
+
+
+@pytest.mark.parametrize("verb", [predict, fit])
+def test_an_empty_centre_says_how_to_give_a_position(verb):
+    images = [field([place], (128, 128)) for place in ((100, 30), (63.5, 63.5))]
+    settings = {"pixel_scale": 0.2, "psf_fwhm_arcsec": 0.6, "zeropoint": 0}
+    catalog = verb(Images(images), **settings)
+    assert (catalog["flags"][0], catalog["error"][1]) == ("no_source", "")
+    assert "ra and dec" in catalog["error"][0]
+    assert np.isfinite(catalog["flux"]).tolist() == [False, True]
+    forced = verb(Images(images[0], x=63.5, y=63.5), **settings)
+    assert "no_source" in forced["flags"][0]
+    assert "ra and dec" not in forced["error"][0]
 
 
 def field(places, shape=(300, 500)):

@@ -121,6 +121,7 @@ def test_the_renderer_changes_only_the_pixels(tmp_path):
     [
         ({}, "`overwrite=True`"),
         ({"count": 0}, "`count`"),
+        ({"count": 10**14}, "`count`"),
         ({"renderer": "other"}, "galsim"),
         ({"psf_files": "nowhere/*.fits"}, "No file matches"),
     ],

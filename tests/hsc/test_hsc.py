@@ -2,6 +2,7 @@ import logging
 import re
 import threading
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from typer.testing import CliRunner
 
 from galpost import RequestError, hsc, read_catalog
 from galpost.cli import app
-from galpost.hsc import downloading
+from galpost.hsc import downloading, selecting
 from galpost.tables.reading import read_table
 
 FIRST_ID = 45849776612206843
@@ -90,6 +91,25 @@ def test_selection_retries_and_reports(server, archive):
     assert server.requests[0][1]["skip_syntax_check"]
     with pytest.raises(RequestError, match="no such column"):
         hsc.select(archive=archive, columns=["colour"])
+
+
+@pytest.mark.parametrize("fault", [None, 502])
+def test_ctrl_c_cancels_the_queries(server, archive, monkeypatch, fault):
+    def interrupt(seconds):
+        server.faults = [fault]
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(selecting, "time", SimpleNamespace(sleep=interrupt))
+    with pytest.raises(KeyboardInterrupt):
+        hsc.select(archive=archive)
+    cancelled = [fields["id"] for action, fields in server.requests if action == "cancel"]
+    assert cancelled == ([1, 2] if fault else [0, 1, 2])
+
+
+def test_each_release_has_its_own_column_for_clean_objects():
+    for rerun, cut in (("pdr2_wide", "AND NOT i_cleanflags_any"), ("pdr3_wide", "AND i_is_clean_allpixels")):
+        query = hsc.queries(rerun=rerun)[2]
+        assert (cut in query, query.count("clean")) == (True, 1)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+import fitsio
 import numpy as np
 import psutil
 import pyarrow as pa
@@ -15,7 +16,7 @@ from toys import HoardingJob, PixelJob, environment, make_input
 from galpost import Catalog, RequestError, read_catalog
 from galpost.commands import runner
 from galpost.commands.runner import run
-from galpost.running import checkpoint, dispatch
+from galpost.running import checkpoint, dispatch, mapping
 from galpost.running.plan import cut, make_plan
 from galpost.tables import reorder
 from galpost.tables.rows import Rows, with_provenance
@@ -38,6 +39,13 @@ class StoppedJob(PixelJob):
         if rows[0]["object_id"] == "6":
             raise KeyboardInterrupt
         return super().__call__(cutouts, rows)
+
+
+class MarkedJob(StoppedJob):
+    """Its rows have the process 0."""
+
+    def __call__(self, cutouts, rows):
+        return super().__call__(cutouts, rows).set_column(1, "process", pa.repeat(0, len(rows)))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -73,7 +81,7 @@ def test_large_result_is_read_from_its_file_in_input_order(tmp_path, monkeypatch
 
 def test_slow_run_moves_to_workers(tmp_path, monkeypatch):
     monkeypatch.setattr(dispatch, "_WORKER_START_SECONDS", 0.01)
-    monkeypatch.setattr(dispatch, "_room", lambda: 2)
+    monkeypatch.setattr(dispatch.Workers, "room", lambda self: 2)
     catalog = Catalog(run(PixelJob(seconds=0.01), make_input(tmp_path, 30, images=3), None))
     assert pixels(catalog.rows) == counted(30)
     assert catalog["process"][0] == os.getpid() != catalog["process"][-1]
@@ -111,11 +119,78 @@ def test_a_later_release_resumes_a_run_with_the_same_model_under_any_name(tmp_pa
     with pytest.raises(KeyboardInterrupt):
         run(with_model(StoppedJob, "bundled", "a"), source, output)
     monkeypatch.setattr(runner, "version", lambda name: "99.0")
-    with pytest.raises(RequestError, match="`model`"):
+    with pytest.raises(RequestError, match="its model or options"):
         run(with_model(PixelJob, "bundled", "b"), source, output)
     resumed = Catalog(run(with_model(PixelJob, "kept.safetensors", "a"), source, output))
     assert pixels(resumed.rows) == counted(12)
     assert (resumed["process"] == os.getpid()).tolist() == [True] * 6 + [False] * 6
+
+
+def test_rows_made_by_other_rules_are_made_again(tmp_path, monkeypatch):
+    source, output = make_input(tmp_path, 12), tmp_path / "out.parquet"
+    with pytest.raises(KeyboardInterrupt):
+        run(MarkedJob(label="earlier"), source, output)
+    monkeypatch.setattr(checkpoint, "rules", lambda: "later")
+    with pytest.raises(RequestError, match="its input"):
+        run(PixelJob(), tmp_path / "image0.fits", output)
+    assert Catalog(run(PixelJob(label="later"), source, output))["process"].tolist() == [os.getpid()] * 12
+
+
+def overwrite_keeping_times(path):
+    before = path.stat()
+    fitsio.write(path, 100 * fitsio.read(path), header=fitsio.read_header(path), clobber=True)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "kept"),
+    [
+        ("image0.fits", overwrite_keeping_times, {1}),
+        ("image1.fits", Path.unlink, {0}),
+        ("image2.fits", Path.unlink, {0, 1}),
+        ("psf.fits", overwrite_keeping_times, set()),
+        ("mask.fits", overwrite_keeping_times, set()),
+    ],
+)
+def test_rows_whose_files_have_changed_are_measured_again(tmp_path, monkeypatch, name, change, kept):
+    source, output = make_input(tmp_path, ["a", "b", "6", "c", "d", "e"], images=3), tmp_path / "out.parquet"
+    fitsio.write(mask := tmp_path / "mask.fits", 0 * fitsio.read(tmp_path / "image0.fits").astype("u1"))
+    monkeypatch.setattr(mapping, "process", lambda *given: dispatch.process(*given[:-1], resumed=False))
+    with pytest.raises(KeyboardInterrupt):
+        run(MarkedJob(), source, output, mask_file=mask)
+    change(tmp_path / name)
+    resumed, afresh = (Catalog(run(PixelJob(), source, path, mask_file=mask)) for path in (output, None))
+    np.testing.assert_array_equal(resumed["pixel"], afresh["pixel"])
+    assert set(np.flatnonzero(resumed["process"] == 0) % 3) == kept
+
+
+def test_a_changed_image_is_searched_again(tmp_path):
+    def write(name, columns):
+        y, x = np.indices((64, 128))
+        image = sum(30 * np.exp(-((x - column) ** 2 + (y - 30) ** 2) / 12) for column in columns)
+        noise = np.random.default_rng(0).normal(size=image.shape)
+        fitsio.write(tmp_path / name, image + noise, header={"PIXSCALE": 0.2}, clobber=True)
+
+    class Stopped(PixelJob):
+        def __call__(self, cutouts, rows):
+            if rows[0]["object_id"].startswith("c"):
+                raise KeyboardInterrupt
+            return super().__call__(cutouts, rows)
+
+    for name, columns in (("a.fits", [20, 60]), ("b.fits", [20, 50, 80, 110]), ("c.fits", [20, 60])):
+        write(name, columns)
+    names, output = sorted(tmp_path.iterdir()), tmp_path / "out.parquet"
+    with pytest.raises(KeyboardInterrupt):
+        run(Stopped(), names, output, detect=True)
+    write("a.fits", [20, 50, 80, 110])
+    found = Catalog(run(PixelJob(), names, output, detect=True, workers=1))["x"]
+    assert sorted(found.round()) == [20, 20, 20, 50, 50, 60, 80, 80, 110, 110]
+
+
+def test_few_workers_share_a_gpu(monkeypatch):
+    monkeypatch.setattr("loky.cpu_count", lambda: 64)
+    monkeypatch.setattr(dispatch, "_WORKER_BYTES", 1)
+    assert [dispatch.Workers(gpus=gpus).room() for gpus in (0, 1, 2, 99)] == [64, 4, 8, 64]
 
 
 def test_full_disk_loses_only_the_partition_under_way(tmp_path, monkeypatch):
@@ -138,7 +213,11 @@ def test_full_disk_loses_only_the_partition_under_way(tmp_path, monkeypatch):
 
 def test_foreign_folder_and_bad_options_are_refused(tmp_path):
     source, output = make_input(tmp_path, 2), tmp_path / "out.parquet"
-    for options, message in [({"workers": 0}, "at least 1"), ({"zero_point": 1}, "no option 'zero_point'")]:
+    for options, message in [
+        ({"workers": 0}, "at least 1"),
+        ({"workers": 10**14}, "at most"),
+        ({"zero_point": 1}, "no option 'zero_point'"),
+    ]:
         with pytest.raises(RequestError, match=message):
             run(PixelJob(), source, output, **options)
     (tmp_path / "out.parquet.parts").mkdir()

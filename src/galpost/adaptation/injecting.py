@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Unpack
@@ -18,6 +18,7 @@ from ..core.errors import RequestError
 from ..core.options import PathName
 from ..core.randomness import stream
 from ..files.folder_output import CATALOG, TRUTH, check_folder
+from ..files.guard import guarded
 from ..inputs.cutout_files import cutout_fields, write_cutout
 from ..inputs.settings import Row
 from ..inputs.targets import Source
@@ -70,6 +71,7 @@ class InjectJob:
         return pa.record_batch([made, [""] * len(made)], self.schema)
 
 
+@guarded
 def inject(
     source: Source,
     output: PathName,
@@ -106,9 +108,9 @@ def inject(
         if len(loaded.band) > 1:
             raise RequestError(f"The recipe has {len(loaded.band)} bands. Give as many in `bands`.")
         loaded = loaded.model_copy(update={"band": tuple(Band(name=name) for name in bands)})
-    check_folder(folder, options.get("overwrite", False), source)
+    prepare = partial(check_folder, folder, options.get("overwrite", False))
     job = InjectJob(loaded, folder, per_image, seed)
-    rows = run(job, source, None, **options).read()
+    rows = run(job, source, None, prepare, **options).read()
     made = pa.Table.from_struct_array(rows["injected"].combine_chunks().flatten())
     if len(made):
         write_table(made.drop_columns(list(TRUTH_NAMES)), folder / CATALOG, overwrite=True)

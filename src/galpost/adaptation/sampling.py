@@ -11,6 +11,7 @@ from ..analysis.selection import select_all
 from ..commands.predicting import predict
 from ..core.errors import RequestError
 from ..core.options import FILES, InputOptions, PathName
+from ..files.guard import guarded
 from ..inputs.reader import FileReader, split_hdu
 from ..inputs.targets import Source, open_targets
 from ..tables.writers import check_output, write_table
@@ -18,6 +19,7 @@ from ..tables.writers import check_output, write_table
 _DEFAULT_BINS = 5
 
 
+@guarded
 def sample(
     source: Source,
     output: PathName | None = None,

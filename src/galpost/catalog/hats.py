@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..core.errors import RequestError
+from ..files.guard import note_outputs
 from ..tables.reorder import inverse, reordered
 from ..tables.rows import Rows, is_number
 from ..tables.writers import parquet
@@ -33,6 +34,7 @@ def write_hats(rows: Rows, folder: Path, skip_unplaced: bool, overwrite: bool) -
             raise RequestError(f"{folder} exists, and is not a HATS catalogue. Choose another name.")
     elif folder.exists() and not overwrite:
         raise RequestError(f"{folder} exists. Choose another name, or pass `overwrite=True` to replace it.")
+    note_outputs(folder.rglob("*"))
     index = _spatial_index(rows)
     count = int(np.count_nonzero(index != _UNPLACED))
     if not count or (count < len(rows) and not skip_unplaced):

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     import astropy.table
     import pandas
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 had no angles, nuclei, colours or components' radii, and is read in the same way
 _PREVIEW_ROWS = 10
 
 
@@ -41,8 +41,8 @@ class Catalog:
     True
     """
 
-    def __init__(self, rows: pa.Table | Rows) -> None:
-        self.rows = Rows.of(rows)
+    def __init__(self, rows: pa.Table | Rows, file: Path | None = None) -> None:
+        self.rows, self.file = Rows.of(rows), file
 
     @property
     def columns(self) -> list[str]:
@@ -73,7 +73,7 @@ class Catalog:
         for name in columns:
             if name not in self:
                 raise RequestError(f"The catalogue has no column {name!r}. It has {', '.join(self.columns)}.")
-        return Catalog(self.rows.select(list(dict.fromkeys(columns))))
+        return Catalog(self.rows.select(list(dict.fromkeys(columns))), self.file)
 
     def chunks(self) -> Iterator["Catalog"]:
         """Yield the rows in order, as catalogues that are small enough to load."""
@@ -171,7 +171,7 @@ def read_catalog(path: PathName) -> Catalog:
     >>> galpost.read_catalog("out.fits").provenance["method"]
     'predict'
     """
-    catalog = Catalog(open_stored(Path(path)))
+    catalog = Catalog(open_stored(Path(path)), Path(path).absolute())
     if (found := catalog.provenance.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
         raise RequestError(
             f"{path} has format version {found}, and this galpost reads up to {FORMAT_VERSION}. "

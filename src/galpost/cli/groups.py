@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from ..files.guard import guarded
+
 Command = Callable[..., None]
 
 
@@ -14,7 +16,10 @@ def forwarded(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def with_options(*groups: Callable[..., dict[str, Any]]) -> Callable[[Command], Command]:
-    """Give a command each group's parameters, and pass on what the groups return as its ``**options``."""
+    """Give a command each group's parameters, and pass on what the groups return as its ``**options``.
+
+    However many verbs the command calls, it is one run to the guard of inputs.
+    """
 
     def decorate(command: Command) -> Command:
         own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
@@ -24,7 +29,7 @@ def with_options(*groups: Callable[..., dict[str, Any]]) -> Callable[[Command], 
         def wrapper(**given: Any) -> None:
             for group, names in shared.items():
                 given |= group(**{name: given.pop(name) for name in names})
-            command(**given)
+            guarded(command)(**given)
 
         parameters = [*own, *(p for group in shared.values() for p in group.values())]
         wrapper.__annotations__ = {p.name: p.annotation for p in parameters}

@@ -8,6 +8,7 @@ from typer import Argument, Option, Typer, echo
 import galpost
 
 from ..core.errors import RequestError
+from ..files.guard import guarded
 from .groups import forwarded, with_options
 from .input_options import column_names, input_options
 from .report_options import Band, Images, column_option, match_options, pair_options, report_options
@@ -90,6 +91,7 @@ def convert(
 
 
 @relations.command()
+@guarded
 def apply(
     table: Annotated[Path, Argument(help="A table with sersic_n or bt.")],
     output: Output,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Unpack
 
@@ -15,6 +15,7 @@ from ..catalog.results import Catalog
 from ..core.cutout import Cutout, centred_slices
 from ..core.options import FILES, NUMBERS, PathName
 from ..files.folder_output import CATALOG, check_folder
+from ..files.guard import guarded
 from ..inputs.cutout_files import cutout_fields, write_cutout
 from ..inputs.settings import Row
 from ..inputs.targets import Source
@@ -28,6 +29,7 @@ from .runner import Options, run
 _SMALLEST_SIDE = 8
 
 
+@guarded
 def crop(
     source: Source,
     output: PathName,
@@ -54,8 +56,8 @@ def crop(
     folder, bands = Path(output).absolute(), options.get("bands") or ()
     job = CropJob(predictor_for(model, device), folder, (bands,) if isinstance(bands, str) else tuple(bands))
     rows = folder / ".crops.parquet"
-    check_folder(folder, options.get("overwrite", False) or is_unfinished(rows), source)
-    table = run(job, source, rows, **options).read()
+    prepare = partial(check_folder, folder, options.get("overwrite", False) or is_unfinished(rows))
+    table = run(job, source, rows, prepare, **options).read()
     rows.unlink()
     table = _as_input(table, job.schema.names)
     write_table(table, folder / CATALOG)

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from ..catalog.results import Catalog, read_catalog
 from ..core.options import PathName
+from ..files.guard import guarded
 
 
+@guarded
 def export(
     source: Catalog | PathName,
     output: PathName,

@@ -8,12 +8,14 @@ from ..catalog.measure import MeasureJob
 from ..catalog.results import Catalog
 from ..core.options import PathName
 from ..files.folder_output import check_file_folder
+from ..files.guard import guarded
 from ..fitting.fitter import Fitter, checked_method
 from ..inputs.targets import Source
 from ..running.checkpoint import is_unfinished
 from .runner import Options, run
 
 
+@guarded
 def fit(
     source: Source,
     output: PathName | None = None,

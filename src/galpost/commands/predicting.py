@@ -9,6 +9,7 @@ from ..catalog.results import Catalog
 from ..core.errors import RequestError
 from ..core.options import PathName
 from ..files.folder_output import check_file_folder
+from ..files.guard import guarded
 from ..inputs.targets import Source
 from ..running.checkpoint import is_unfinished
 from .predictors import predictor_for
@@ -16,6 +17,7 @@ from .routing import for_each_model
 from .runner import Options, run
 
 
+@guarded
 def predict(
     source: Source,
     output: PathName | None = None,

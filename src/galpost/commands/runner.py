@@ -2,27 +2,25 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Unpack
-
-import pyarrow as pa
 
 from ..catalog.measure import MeasureJob
 from ..catalog.results import FORMAT_VERSION, Catalog
 from ..catalog.stored import reopen
 from ..core.errors import RequestError
 from ..core.options import InputOptions, PathName
+from ..files.guard import note_inputs
+from ..inputs.arrays import CutoutReader
+from ..inputs.named_files import NamedFiles
 from ..inputs.settings import checked_options
 from ..inputs.targets import Source, open_targets
-from ..running.checkpoint import Checkpoint, open_checkpoint
-from ..running.dispatch import BoundJob, process
-from ..running.plan import cut, make_plan
-from ..running.progress import progress_bar
-from ..tables.reorder import inverse, reordered
+from ..running.checkpoint import open_checkpoint
+from ..running.dispatch import Workers
+from ..running.mapping import Mapper
 from ..tables.rows import Rows, provenance_of, with_provenance
 from ..tables.writers import check_output, write_table
 from .detecting import DetectedReader, SourceSearch, one_row_each, with_positions
@@ -54,15 +52,28 @@ class Options(InputOptions, total=False):
     detect: bool
 
 
-def run(job: Job | ByColumn, source: Source, output: PathName | None, **options: Unpack[Options]) -> Rows:
+def run(
+    job: Job | ByColumn,
+    source: Source,
+    output: PathName | None,
+    prepare: Callable[[], None] | None = None,
+    gpus: int = 0,
+    /,
+    **options: Unpack[Options],
+) -> Rows:
     """Return a row for each of the input's, in order, and write them to `output` if one is given.
 
     With an output, finished partitions are kept in ``<output>.parts`` until the end, and the same call
     resumes from them. A large result is then read from the output when needed, and never held in memory.
+    `prepare` clears the way for the job's own files, once the input is known to be sound. `gpus` is how many
+    of this machine's the job uses.
     """
     path = None if output is None else Path(output)
+    workers = Workers(options.get("workers"), options.get("scheduler"), gpus)
     _check(job, path, options)
     targets = open_targets(source, options)
+    files = NamedFiles.of(targets.reader)
+    note_inputs(lambda: files.paths(targets.batches(_INPUT_BATCH_ROWS)))
     detector = SourceSearch.of(targets) if options.get("detect") else None
     carried = with_positions(targets.schema) if detector else targets.schema
     reader = DetectedReader(targets.reader) if detector else targets.reader
@@ -70,13 +81,15 @@ def run(job: Job | ByColumn, source: Source, output: PathName | None, **options:
     def bind(job: Job) -> Task:
         if isinstance(job, MeasureJob):
             job = job.for_input(carried, options.get("redshift_column"))
-        return Task(job, reader, carried)
+        return Task(job, reader, carried, placed=isinstance(targets.reader, CutoutReader))
 
     task = job.bound(carried, bind) if isinstance(job, ByColumn) else bind(job)
     origin = {"source": _paths(source), "options": checked_options(options), "detect": bool(detector)}
     release = {"format_version": FORMAT_VERSION, "galpost_version": version("galpost")}
     settings = release | provenance_of(task.schema)
     schema = with_provenance(task.schema, {**settings, "input": origin})
+    if prepare:
+        prepare()
     checkpoint, overwrite = None, options.get("overwrite", False)
     try:
         with ExitStack() as stack:
@@ -89,11 +102,11 @@ def run(job: Job | ByColumn, source: Source, output: PathName | None, **options:
             # Batches have further columns, which only the reader needs.
             private = next(targets.batches(1)).schema
             inputs = Rows.streamed(private, len(targets), lambda: targets.batches(_INPUT_BATCH_ROWS))
+            mapped = Mapper(workers, files.states, checkpoint, options.get("progress", True))
             if detector:
-                stage = checkpoint and replace(checkpoint, stage="sources")
-                found = _mapped(detector, inputs, detector.schema(private), stage, options)
+                found = mapped("sources", detector, inputs, detector.schema(private))
                 inputs = one_row_each(stack.enter_context(found))
-            rows = stack.enter_context(_mapped(task, inputs, schema, checkpoint, options))
+            rows = stack.enter_context(mapped("rows", task, inputs, schema))
             if path is None or checkpoint is None:
                 return Rows.of(rows.read())
             return _written(rows, path, overwrite, checkpoint.folder)
@@ -111,8 +124,6 @@ def _check(job: Job | ByColumn, output: Path | None, options: Options) -> None:
         raise RequestError(
             f"There is no option {unknown[0]!r}. Choose from {', '.join(Options.__annotations__)}."
         )
-    if (workers := options.get("workers")) is not None and workers < 1:
-        raise RequestError(f"`workers` must be at least 1, but is {workers}. Leave it out to use every core.")
     if output is not None:
         jobs = job.jobs.values() if isinstance(job, ByColumn) else [job]
         if output.suffix.lower() == ".csv" and any(provenance_of(one.schema).get("samples") for one in jobs):
@@ -127,31 +138,6 @@ def _paths(source: Source) -> str | list[str] | None:
         return None
     paths = [str(Path(name).expanduser().absolute()) for name in names]
     return paths[0] if len(paths) == 1 else paths
-
-
-@contextmanager
-def _mapped(
-    task: BoundJob, inputs: Rows, schema: pa.Schema, checkpoint: Checkpoint | None, options: Options
-) -> Iterator[Rows]:
-    """Process the partitions that the checkpoint lacks, and yield all results in the input's order."""
-    plan = make_plan(inputs, task.batch_size)
-    parts: Checkpoint | dict[int, pa.RecordBatch] = checkpoint or {}
-    scratch, resumed = (checkpoint.folder, checkpoint.resumed) if checkpoint else (None, False)
-    wanted = {index: size for index, size in enumerate(plan.sizes) if index not in parts}
-    if remaining := sum(wanted.values()):
-        with (
-            progress_bar(len(inputs), len(inputs) - remaining, options.get("progress", True)) as bar,
-            reordered(inputs, None if plan.order is None else inverse(plan.order), scratch) as grouped,
-        ):
-            partitions = (part for part in enumerate(cut(grouped.batches(), plan.sizes)) if part[0] in wanted)
-            workers, scheduler = options.get("workers"), options.get("scheduler")
-            with closing(process(task, partitions, remaining, workers, scheduler, resumed)) as outputs:
-                for index, batch in outputs:
-                    parts[index] = batch
-                    bar.update(len(batch))
-    finished = Rows.streamed(schema, len(inputs), lambda: map(parts.__getitem__, range(len(plan.sizes))))
-    with reordered(finished, plan.order, scratch) as rows:
-        yield rows
 
 
 def _written(rows: Rows, path: Path, overwrite: bool, scratch: Path) -> Rows:

@@ -13,8 +13,9 @@ import pyarrow as pa
 from ..core.errors import RequestError, RowError
 from ..core.options import PathName
 from ..files.folder_output import CATALOG, TRUTH, check_folder
+from ..files.guard import guarded
 from ..inputs.cutout_files import band_suffixes, cutout_fields, write_cutout, write_planes
-from ..running.dispatch import process
+from ..running.dispatch import Workers, process
 from ..running.progress import progress_bar
 from ..simulation.description import Simulation
 from ..simulation.galaxies import Galaxy
@@ -23,10 +24,12 @@ from ..simulation.given import given_psfs, given_skies
 from ..simulation.scenes import GALAXIES_PER_SKY, Renderer, draw_scenes
 from ..tables.writers import write_table
 
+_MAX_COUNT = 10_000_000  # terabytes of images, and gigabytes of memory for their tables
 _STREAM = 3  # training draws from the streams 1 and 2, so no model has seen these galaxies
 _RENDERERS: dict[str, Renderer] = {"galpost": Galaxy.image, "galsim": galsim_image}
 
 
+@guarded
 def simulate(
     recipe: PathName | Simulation,
     output: PathName,
@@ -59,15 +62,15 @@ def simulate(
         overwrite: Replace an earlier output in the folder.
         progress: Whether a run that takes a while shows its progress on standard error.
     """
-    if count < 1 or seed < 0 or (workers is not None and workers < 1):
-        raise RequestError("`count` and `workers` must be at least 1, and `seed` at least 0.")
+    if not 1 <= count <= _MAX_COUNT or seed < 0:
+        raise RequestError(f"`count` must be from 1 to {_MAX_COUNT:,}, and `seed` at least 0.")
+    pool = Workers(workers)
     if renderer not in _RENDERERS:
         raise RequestError(f"There is no renderer {renderer!r}. Choose from {', '.join(_RENDERERS)}.")
     simulation, folder = _simulation(recipe, psf_files, sky_files), Path(output).absolute()
     if renderer == "galsim":
         check_galsim(simulation)
-    given = [path for one in simulation.instrument for path in (one.psf_files, one.sky_files)]
-    check_folder(folder, overwrite, given)
+    check_folder(folder, overwrite)
 
     task, parts = _Patches(simulation, seed, _RENDERERS[renderer], folder), {}
     numbers = pa.record_batch({"number": np.arange(count)})
@@ -77,7 +80,7 @@ def simulate(
     try:
         with (
             progress_bar(count, 0, progress) as bar,
-            closing(process(task, partitions, count, workers, None, resumed=False)) as outputs,
+            closing(process(task, partitions, count, pool, resumed=False)) as outputs,
         ):
             for index, batch in outputs:
                 parts[index] = batch

@@ -6,15 +6,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
-import numpy as np
 import pyarrow as pa
 
 from ..catalog.fields import ERROR, FLAGS, blank_column, carried_fields
 from ..core.cutout import Cutout
 from ..core.errors import RequestError, RowError
+from ..core.options import POSITIONS
 from ..inputs.settings import Row
 from ..inputs.targets import Reader
 
+_NO_POSITION = RowError(
+    "No position was given, and the image's centre is empty sky. Give a table with the columns file_name, "
+    "ra and dec (or x and y), or find every source with `detect=True`.",
+    "no_source",
+)
 # These say nothing about a row, which would be measured once there is room.
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
@@ -40,11 +45,12 @@ class Job(Protocol):
 
 @dataclass(frozen=True)
 class Task:
-    """A `Job` bound to an input, which flags the rows that fail."""
+    """A `Job` bound to an input, which flags the rows that fail. `placed` rows need no position."""
 
     job: Job
     reader: Reader
     input_schema: pa.Schema
+    placed: bool = False
 
     @property
     def batch_size(self) -> int:
@@ -89,19 +95,30 @@ class Task:
                 result = self.job([cutouts[index] for index in chosen], [rows[index] for index in chosen])
             except Exception as error:
                 fault = row_error(error, "failed")
-                if len(chosen) == 1:
-                    errors[chosen[0]] = fault
-                else:
+                if len(chosen) > 1:
                     attempts += [[index] for index in reversed(chosen)]
+                else:
+                    errors[chosen[0]] = _NO_POSITION if self._is_lost(rows[chosen[0]], fault.flag) else fault
             else:
+                for index, flags in zip(chosen, result[FLAGS.name].to_pylist(), strict=True):
+                    if self._is_lost(rows[index], flags):
+                        errors[index] = _NO_POSITION
                 position = self._results.get_field_index(ERROR.name)
                 pieces.append(result.add_column(position, ERROR, pa.repeat("", len(result))))
                 order += chosen
-        if errors:
-            pieces.append(self._failures(list(errors.values())))
-        if len(pieces) == 1 and not errors:
+        if not errors and len(pieces) == 1:
             return pieces[0]
-        return pa.concat_batches(pieces).take(np.argsort([*order, *errors]))
+        places = {index: place for place, index in enumerate([*order, *errors])}
+        failures = [self._failures(list(errors.values()))] if errors else []
+        return pa.concat_batches(pieces + failures).take([places[index] for index in range(len(rows))])
+
+    def _is_lost(self, row: Row, flags: str) -> bool:
+        """Return whether the image's centre was measured for want of a position, and was empty."""
+        return (
+            _NO_POSITION.flag in flags
+            and not self.placed
+            and all(row.get(n) in (None, "") for n in POSITIONS)
+        )
 
     def _failures(self, errors: list[RowError]) -> pa.RecordBatch:
         known = {FLAGS.name: [error.flag for error in errors], ERROR.name: [str(error) for error in errors]}

@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..core.errors import RequestError
+from .guard import note_outputs
 
 
 def check_destination(path: Path, overwrite: bool) -> None:
     """Refuse, before any work is done, an output that exists already. Makes the folder that will hold it."""
     if path.is_dir():
         raise RequestError(f"{path} is a folder. Give the name of a file to write.")
+    note_outputs([path])
     if path.exists() and not overwrite:
         raise RequestError(f"{path} exists. Choose another name, or pass `overwrite=True` to replace it.")
     try:
@@ -31,6 +33,7 @@ def atomic_path(path: Path, scratch: Path | None = None) -> Iterator[Path]:
 
     It lies beside `path`, or in the folder `scratch`, which must be on the same disk.
     """
+    note_outputs([path])
     temporary = (scratch or path.parent) / f".{uuid.uuid4().hex}.partial{path.suffix}"
     try:
         yield temporary

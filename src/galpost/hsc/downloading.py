@@ -17,6 +17,7 @@ from ..catalog.fields import carried_fields
 from ..core.errors import RequestError, RowError
 from ..core.options import PathName
 from ..files.atomic import atomic_path, check_destination
+from ..files.guard import guarded
 from ..inputs.settings import Row, number_in
 from ..running.progress import progress_bar
 from ..tables.reading import read_table
@@ -48,6 +49,7 @@ class Download:
     missing: int
 
 
+@guarded
 def download(
     source: Any,
     folder: PathName,
@@ -196,11 +198,10 @@ class _Orders:
 def _claim(folder: Path, fingerprint: str, overwrite: bool) -> None:
     """Refuse to replace tables that another download, or anything else, left in the folder."""
     record, content = folder / ".download", f"1 {fingerprint}\n"
-    if not (record.is_file() and record.read_text() == content):
-        for name in ("catalog.csv", "missing.csv"):
-            check_destination(folder / name, overwrite)
-        with atomic_path(record) as path:
-            path.write_text(content)
+    for name in ("catalog.csv", "missing.csv"):
+        check_destination(folder / name, overwrite or (record.is_file() and record.read_text() == content))
+    with atomic_path(record) as path:
+        path.write_text(content)
 
 
 def _write_tables(orders: _Orders, folder: Path) -> Download:

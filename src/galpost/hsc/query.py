@@ -12,8 +12,11 @@ DEFAULT_RERUN = "pdr2_wide"
 BANDS = ("g", "r", "i", "z", "y")
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
-# For each release: its table of common columns, and its name for the blendedness.
-_RELEASES = {"pdr2": ("smallcat", "blendedness_abs_flux"), "pdr3": ("summary", "blendedness_abs")}
+# For each release: its table of common columns, its name for the blendedness, and its cut for a clean object.
+_RELEASES = {
+    "pdr2": ("smallcat", "blendedness_abs_flux", "NOT {}_cleanflags_any"),
+    "pdr3": ("summary", "blendedness_abs", "{}_is_clean_allpixels"),
+}
 # Failed spectra are stored as negative numbers, 9.99999 or NaN, which PostgreSQL sorts above all others.
 _HAS_SPECTRUM = "specz_redshift > 0 AND specz_redshift < 9"
 _REDSHIFT = f"CASE WHEN {_HAS_SPECTRUM} THEN specz_redshift ELSE photoz_best END"
@@ -86,7 +89,7 @@ def sample_queries(
         max_blendedness: The limit on the share of a galaxy's light that comes from its neighbours.
         columns: Further columns of the three tables that are joined.
     """
-    table, blendedness = _RELEASES[release_of(rerun)]
+    table, blendedness, is_clean = _RELEASES[release_of(rerun)]
     _check(bins, columns)
     texts = []
     for one in bins:
@@ -112,7 +115,7 @@ def sample_queries(
             f"{band}_extendedness_value = 1",
         ]
         if clean:
-            cuts.append(f"NOT {band}_cleanflags_any")
+            cuts.append(is_clean.format(band))
         if max_blendedness is not None:
             cuts += [f"NOT m_{band}_blendedness_flag", f"m_{band}_{blendedness} < {_number(max_blendedness)}"]
         if area is not None:

@@ -3,26 +3,30 @@
 import csv
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import httpx
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from ..core.errors import RequestError
 from ..core.options import PathName
+from ..files.guard import guarded
 from ..tables.rows import with_provenance
 from ..tables.writers import check_output, write_table
 from .query import DEFAULT_RERUN, release_of, sample_queries
 from .service import Archive, Session, TransientError
 
 _LONGEST_POLL_SECONDS = 300
+_CANCEL_SECONDS = 5  # whoever pressed Ctrl-C is waiting
 _TEXT_COLUMNS = ("object_id", "z_bin")
 
 
+@guarded
 def select(
     output: PathName | None = None,
     *,
@@ -47,11 +51,17 @@ def select(
     if output is not None:
         check_output(Path(output), overwrite)
     with closing(Session(archive or Archive())) as session, tempfile.TemporaryFile() as rows:
-        # The server works on all the jobs while we wait for the first.
-        jobs = [session.retrying(partial(_submit, session, text, release)) for text in texts]
-        for job in jobs:
-            _wait(session, job)
-            names = session.retrying(partial(_append, session, job, rows, rows.tell()))
+        jobs = []
+        try:
+            # The server works on all the jobs while we wait for the first.
+            for text in texts:
+                jobs.append(session.retrying(partial(_submit, session, text, release)))
+            while jobs:
+                _wait(session, jobs[0])
+                names = session.retrying(partial(_append, session, jobs[0], rows, rows.tell()))
+                del jobs[0]
+        finally:
+            _cancel(session, jobs)
         if not rows.tell():
             raise RequestError("No galaxy matches. Widen the area or the cuts.")
         rows.seek(0)
@@ -100,6 +110,16 @@ def _wait(session: Session, job: Any) -> None:
             raise RequestError(f"The query failed: {session.quoted(str(state.get('error')))}")
         time.sleep(pause)
         pause = min(2 * pause, _LONGEST_POLL_SECONDS)
+
+
+def _cancel(session: Session, jobs: list[Any]) -> None:
+    """Stop the queries that nobody waits for any more, which could hold the account's queue for hours."""
+    for job in jobs:
+        with (
+            suppress(RequestError, TransientError, httpx.RequestError),
+            session.call("cancel", _CANCEL_SECONDS, id=job),
+        ):
+            pass
 
 
 def _append(session: Session, job: Any, rows: IO[bytes], start: int, failures: int) -> list[str]:

@@ -69,11 +69,13 @@ class Session:
     def close(self) -> None:
         self._client.close()
 
-    def call(self, action: str, **fields: Any) -> AbstractContextManager[httpx.Response]:
+    def call(
+        self, action: str, timeout: Any = _TIMEOUT, **fields: Any
+    ) -> AbstractContextManager[httpx.Response]:
         """Yield the streamed reply of the SQL service."""
         credential = {"account_name": self._user, "password": self._password}
         body = {"credential": credential, "clientVersion": 20190514.1, **fields}
-        return self._post(f"datasearch/api/catalog_jobs/{action}", json=body)
+        return self._post(f"datasearch/api/catalog_jobs/{action}", json=body, timeout=timeout)
 
     def upload(self, path: str, listing: str) -> AbstractContextManager[httpx.Response]:
         """Yield the streamed reply of an image service to a list of requests."""

@@ -1,10 +1,11 @@
 """The finished partitions of a run, kept on disk so that the same command can resume it."""
 
+import hashlib
 import json
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,9 @@ from ..core.errors import RequestError
 from ..core.options import PathName
 from ..files.atomic import atomic_path
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _RECORD, _LOCK = "run.json", "lock"
+_BYSTANDERS = ("adaptation", "analysis", "cli", "hsc")  # the packages that no row depends on
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,26 @@ class Checkpoint:
         folder: Holds the files.
         resumed: Whether an earlier attempt at this run was cut short.
         stage: Tells apart the passes of one run.
+        begun: The stages so far, of which each works on the results of those before.
     """
 
     folder: Path
     resumed: bool
     stage: str = "rows"
+    begun: list[str] = field(default_factory=list)
+
+    def begin(self, stage: str) -> "Checkpoint":
+        """Return the partitions of the run's next pass."""
+        self.begun.append(stage)
+        return replace(self, stage=stage)
+
+    def discard(self, indices: Iterable[int]) -> None:
+        """Remove some partitions, and first all those of later stages."""
+        later = [
+            path for path in self.folder.glob("*.arrow") if path.name.rpartition("-")[0] not in self.begun
+        ]
+        for path in (*later, *map(self._path, indices)):
+            path.unlink()
 
     def __contains__(self, index: int) -> bool:
         return self._path(index).exists()
@@ -54,11 +71,14 @@ def open_checkpoint(output: Path, identity: Mapping[str, Any], overwrite: bool) 
 
     Args:
         output: The file that the run will write.
-        identity: JSON values that fix the results, under names that a message can use.
+        identity: JSON values that fix the results, under names that a message can use. Every release
+            records the ``input`` as a digest and then a mapping with its ``source``.
         overwrite: Whether to discard the partitions of a run with another identity.
     """
     folder = _folder(output)
-    record = json.loads(json.dumps({"format version": _FORMAT_VERSION, **identity}, default=str))
+    record = json.loads(
+        json.dumps({"format version": _FORMAT_VERSION, "rules": rules(), **identity}, default=str)
+    )
     if folder.exists() and not _is_ours(folder):
         raise RequestError(f"{folder} is in the way of this run's unfinished results. Move it elsewhere.")
     folder.mkdir(exist_ok=True)
@@ -78,6 +98,15 @@ def open_checkpoint(output: Path, identity: Mapping[str, Any], overwrite: bool) 
         lock.release()
         if worthless:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def rules() -> str:
+    """Return a digest of the code that makes rows. Unlike a version's number, it cannot be left unchanged."""
+    package, digest = Path(__file__).parents[1], hashlib.sha256()
+    for path in sorted(package.glob("*/**/*.py")):
+        if path.relative_to(package).parts[0] not in _BYSTANDERS:
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
 
 
 def is_unfinished(output: PathName | None) -> bool:
@@ -103,11 +132,13 @@ def _take_over(folder: Path, record: dict[str, Any], overwrite: bool) -> bool:
     changed = [name for name in record if _essence(earlier.get(name)) != _essence(record[name])]
     if not changed:
         return True
-    if any(folder.glob("*.arrow")) and not overwrite:
+    if "rules" in changed and earlier:
+        # Another release's rows are all made again. Only its source can be compared with ours.
+        changed = ["input"] if earlier["input"][1]["source"] != record["input"][1]["source"] else []
+    if changed and any(folder.glob("*.arrow")) and not overwrite:
         raise RequestError(
             f"{folder} holds an unfinished run that differs from this one in its {' and '.join(changed)}. "
-            "Repeat that run's command to resume it, with its `model` if an upgrade has replaced the "
-            "bundled one. Or pass `overwrite=True` to start afresh."
+            "Repeat that run's command to resume it, or pass `overwrite=True` to start afresh."
         )
     _remove(folder, "*.arrow")
     with atomic_path(folder / _RECORD) as path:

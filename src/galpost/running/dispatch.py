@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import pyarrow as pa
 
-from ..core.errors import RowError
+from ..core.errors import RequestError, RowError
 from .plan import cut
 from .workers import LocalPool, one_thread
 
@@ -23,9 +23,42 @@ Partition = tuple[int, pa.RecordBatch]
 _LONG_RUN_ROWS = 20_000
 _WORKER_START_SECONDS = 4.0
 _WORKER_BYTES = 600 << 20
+# Each has a context of most of a gigabyte on its GPU. One alone would leave it idle while reading images.
+_WORKERS_PER_GPU = 4
+_MAX_WORKERS = 4096
 _WARM_UP_SECONDS = 10.0
 _SPLIT = 8
 _CRASH = RowError("its worker process died twice while on this row alone", "crashed")
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where to work.
+
+    Attributes:
+        count: How many processes; by default as many as help.
+        scheduler: A Dask scheduler's address or client, to use instead of this machine.
+        gpus: How many of this machine's GPUs the work uses.
+    """
+
+    count: int | None = None
+    scheduler: Any = None
+    gpus: int = 0
+
+    def __post_init__(self) -> None:
+        if self.count is not None and not 1 <= self.count <= _MAX_WORKERS:
+            raise RequestError(
+                f"`workers` must be at least 1 and at most {_MAX_WORKERS}, but is {self.count}. "
+                "Leave it out to use every core."
+            )
+
+    def room(self) -> int:
+        """Return how many this machine has the cores, memory and GPUs for, within a container's CPU limit."""
+        import loky
+        import psutil
+
+        most = min(loky.cpu_count(), psutil.virtual_memory().available // _WORKER_BYTES)
+        return max(min(most, self.gpus * _WORKERS_PER_GPU or most), 1)
 
 
 class BoundJob(Protocol):
@@ -51,12 +84,7 @@ class _Piece:
 
 
 def process(
-    task: BoundJob,
-    partitions: Iterator[Partition],
-    rows: int,
-    workers: int | None,
-    scheduler: Any,
-    resumed: bool,
+    task: BoundJob, partitions: Iterator[Partition], rows: int, workers: Workers, resumed: bool
 ) -> Generator[Partition, None, None]:
     """Yield the output of each partition, in any order. `rows` is their total length.
 
@@ -64,13 +92,13 @@ def process(
     does not, as a row may have been the cause.
     """
     pool: LocalPool | DaskPool
-    if scheduler is not None:
+    if workers.scheduler is not None:
         from . import cluster
 
-        pool = cluster.DaskPool(task, scheduler, workers)
-    elif resumed or rows >= _LONG_RUN_ROWS or (workers or 1) > 1:
-        pool = LocalPool(task, workers or _room())
-    elif size := (yield from _while_short(task, partitions, rows, may_leave=workers is None)):
+        pool = cluster.DaskPool(task, workers.scheduler, workers.count)
+    elif resumed or rows >= _LONG_RUN_ROWS or (workers.count or 1) > 1:
+        pool = LocalPool(task, workers.count or workers.room())
+    elif size := (yield from _while_short(task, partitions, rows, workers)):
         pool = LocalPool(task, size)
     else:
         return
@@ -79,7 +107,7 @@ def process(
 
 
 def _while_short(
-    task: BoundJob, partitions: Iterator[Partition], rows: int, may_leave: bool
+    task: BoundJob, partitions: Iterator[Partition], rows: int, workers: Workers
 ) -> Generator[Partition, None, int]:
     """Work here until done or until workers would finish sooner, and return how many of them to start."""
     with one_thread():
@@ -91,19 +119,13 @@ def _while_short(
             yield index, output
             rows -= len(inputs)
             left = seconds * rows / len(inputs)
-            if may_leave and left > 2 * _WORKER_START_SECONDS:
-                size = min(_room(), math.ceil(left / _WORKER_START_SECONDS), math.ceil(rows / len(inputs)))
+            if workers.count is None and left > 2 * _WORKER_START_SECONDS:
+                size = min(
+                    workers.room(), math.ceil(left / _WORKER_START_SECONDS), math.ceil(rows / len(inputs))
+                )
                 if left - left / size > 2 * _WORKER_START_SECONDS:
                     return size
     return 0
-
-
-def _room() -> int:
-    """Return how many workers this machine has the cores and memory for, within any container's CPU limit."""
-    import loky
-    import psutil
-
-    return max(min(loky.cpu_count(), psutil.virtual_memory().available // _WORKER_BYTES), 1)
 
 
 def _pooled(

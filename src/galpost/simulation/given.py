@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.cutout import window_slices
 from ..core.errors import RequestError, RowError
+from ..files.guard import note_inputs
 from ..images.frames import Frame
 from ..images.layouts import Layout
 from ..images.planes import open_planes
@@ -46,6 +47,7 @@ def _read_all(pattern: Path | None, read: Callable[[str], Contents]) -> list[Con
         paths = [str(pattern)] if pattern.exists() else sorted(glob.glob(str(pattern)))  # noqa: PTH207
     if not paths:
         raise RequestError(f"No file matches {pattern}. Give a FITS file, a folder, or a pattern with *.")
+    note_inputs(paths)
     try:
         return [read(path) for path in paths]
     except RowError as error:

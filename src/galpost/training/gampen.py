@@ -13,6 +13,7 @@ from ..core.errors import RequestError
 from ..core.options import PathName
 from ..core.quantities import BT, FLUX, RE
 from ..files.atomic import check_destination
+from ..files.guard import guarded
 from ..tables.reading import column_listing, read_table
 from .models import Model, build_network
 from .recipe import recipe_values, validated
@@ -24,6 +25,7 @@ _LABELS = {"custom_logit_bt": "bt", "ln_R_e_asec": "R_e", "ln_total_flux_adus": 
 _RADIUS_MARGIN_ARCSEC = 0.5  # the paper trusts radii this far beyond the training set's
 
 
+@guarded
 def import_gampen(
     checkpoint: PathName,
     output: PathName,

@@ -6,12 +6,14 @@ from pathlib import Path
 from ..core.errors import RequestError
 from ..core.options import PathName
 from ..files.atomic import atomic_path, check_destination
+from ..files.guard import guarded
 from .models import Model
 from .optimisation import Diverged
 from .recipe import RecipeName, load_recipe
 from .stages import running, train_on_simulations
 
 
+@guarded
 def tune(
     recipe: RecipeName,
     output: PathName,

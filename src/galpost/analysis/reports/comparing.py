@@ -12,6 +12,7 @@ import pyarrow as pa
 from ...core.errors import RequestError
 from ...core.options import PathName
 from ...core.quantities import FLUX, LEVELS, RE, RE_MAJOR
+from ...files.guard import guarded
 from ...tables.writers import check_output, write_table
 from ..figures.comparison import against_each_other, index_against_ratio
 from ..matching import RADIUS_ARCSEC, Method, separations
@@ -23,6 +24,7 @@ from ..translation import ColumnMap
 from .report import Plot, Report, Section, Statement, Table, check_outputs, number, stamped
 
 
+@guarded
 def compare(
     first: TableLike,
     second: TableLike,

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...core.errors import RequestError
 from ...core.options import InputOptions, PathName
+from ...files.guard import guarded
 from ...inputs.targets import Source
 from ..figures.pictures import example_pictures
 from ..matching import RADIUS_ARCSEC, Method, choose_method, match_rows
@@ -22,6 +23,7 @@ from .cases import exhibits, typical_cases, worst_cases
 from .report import Report, Section, check_outputs, stamped
 
 
+@guarded
 def evaluate(
     results: TableLike | Sequence[TableLike],
     output: PathName | None = None,

@@ -13,6 +13,7 @@ from ...catalog.results import Catalog
 from ...core.cutout import Cutout
 from ...core.errors import RequestError
 from ...core.options import InputOptions, PathName
+from ...files.guard import guarded
 from ...inputs.targets import Source
 from ...tables.reading import CARRIED_PREFIX
 from ..figures.pictures import draw_cutout
@@ -26,6 +27,7 @@ _COLUMNS, _PANEL = 6, (1.8, 1.95)
 _Shown = tuple[Cutout, int, float]  # with the side of the network's field, and the retained fraction
 
 
+@guarded
 def crop_galleries(
     crops: Catalog,
     folder: PathName,

@@ -13,6 +13,7 @@ from ...core.errors import RequestError, RowError
 from ...core.options import InputOptions, PathName
 from ...core.posterior import Posterior
 from ...files.atomic import check_destination
+from ...files.guard import guarded
 from ...inputs.targets import Source
 from ..figures.pictures import draw_for_print, draw_profile
 from ..figures.posteriors import corner_figure, describe, draw_corner, quantities_to_draw
@@ -27,6 +28,7 @@ _PAGE_INCHES, _PICTURE_INCHES, _PROFILE_INCHES = 7.2, 3.3, 2.7  # the first is a
 
 
 @styled
+@guarded
 def show(
     result: TableLike,
     object_id: str | int | None = None,

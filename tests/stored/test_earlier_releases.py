@@ -1,0 +1,63 @@
+"""The files in ``format-1`` were written by galpost 0.2.0, and must never be made again.
+
+The catalogues are `predict` and `fit` on `TABLE` with four draws. The unfinished run is `fit` on
+`LONG_TABLE`, stopped after its first partition.
+"""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet
+import pytest
+
+import galpost
+
+STORED = Path(__file__).with_name("format-1")
+TABLE = {
+    "object_id": ["007", "=b", "lost"],
+    "file_name": ["a.fits", "b.fits", "a.fits"],
+    "zeropoint": [27.0, 27.0, 1e9],
+    "psf_file": ["psf.fits"] * 3,
+    "redshift": [0.6] * 3,
+}
+LONG_TABLE = {"file_name": ["a.fits", "b.fits"] * 20, "psf_file": ["psf.fits"] * 40}
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "fits", "ecsv", "csv"])
+@pytest.mark.parametrize("verb", ["predict", "fit"])
+def test_a_catalogue_opens_whole(verb, suffix, tmp_path):
+    written = pyarrow.parquet.read_table(STORED / f"{verb}.parquet").to_pydict()
+    catalog = galpost.read_catalog(STORED / f"{verb}.{suffix}")
+    names = [name for name in written if suffix != "csv" or not isinstance(written[name][0], list)]
+    assert catalog.columns == names
+    assert {name: list(catalog[name]) for name in TABLE} == TABLE
+    for name in names:
+        if isinstance(written[name][0], str):
+            assert list(catalog[name]) == written[name]
+        else:
+            np.testing.assert_allclose(catalog[name].astype(float), np.array(written[name], float), rtol=1e-6)
+    assert [name for name, _ in catalog.errors()] == ["lost"]
+    if suffix == "csv":
+        return
+    assert (catalog.provenance["format_version"], catalog.provenance["method"]) == (1, verb)
+    galpost.export(catalog, tmp_path / "copy.fits")
+    posterior = galpost.read_catalog(tmp_path / "copy.fits").posterior("=b")
+    for name, draws in posterior.samples(4).items():
+        np.testing.assert_allclose(draws, written[f"{name}_samples"][1], rtol=1e-6)
+        spread = written[f"{name}_std"][1]
+        assert posterior.median(name) == pytest.approx(written[name][1], abs=0.01 * spread)
+        ends = [written[f"{name}_{end}68"][1] for end in ("lo", "hi")]
+        assert posterior.interval(name) == pytest.approx(ends, abs=0.02 * spread)
+
+
+def test_an_unfinished_run_resumes_under_this_releases_rules(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "run"))
+    with pytest.raises(galpost.RequestError, match="differs from this one in its input"):
+        galpost.fit("a.fits", "unfinished.parquet")
+    resumed = galpost.fit(LONG_TABLE, "unfinished.parquet", workers=1)
+    afresh = galpost.fit({name: cells[:2] for name, cells in LONG_TABLE.items()})
+    assert not Path("unfinished.parquet.parts").exists()
+    assert resumed.columns == afresh.columns
+    assert list(resumed["flags"]) == list(afresh["flags"]) * 20
+    np.testing.assert_allclose(resumed["re_arcsec"], np.tile(afresh["re_arcsec"], 20), rtol=0.02)
