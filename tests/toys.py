@@ -103,7 +103,8 @@ def make_input(folder, ids, images=1, **columns):
         image[y[index::images], x[index::images]] = rows[index::images] + 1
         fitsio.write(folder / f"image{index}.fits", image.astype(np.float32), header=header, clobber=True)
     offsets = np.arange(-7, 8) ** 2
-    fitsio.write(folder / "psf.fits", np.exp(-(offsets + offsets[:, None]) / 4), clobber=True)
+    # Narrow, or sources of one pixel would be refused as sharper than their PSF.
+    fitsio.write(folder / "psf.fits", np.exp(-(offsets + offsets[:, None]) / 2.5), clobber=True)
     table = {
         "object_id": ids,
         "file_name": [f"image{row % images}.fits" for row in rows],
