@@ -7,7 +7,7 @@ from astropy.io import fits
 from astropy.wcs import WCS
 
 from galpost.core import psf_widths
-from galpost.core.cutout import Cutout
+from galpost.core.cutout import Cutout, FinePsf
 from galpost.inputs.cutout_files import cutout_fields, write_cutout
 from galpost.inputs.targets import open_targets
 from galpost.tables.writers import write_table
@@ -47,7 +47,7 @@ def read_back(cutout, folder, bands=()):
         {},
         {"sigma": None, "psfs": None, "zeropoint": None},
         {"psf_from_fwhm": True, "zeropoint": 0.0},
-        {"wcs_cards": CARDS, "origin": (100, 7)},
+        {"wcs_cards": CARDS, "origin": (100, 7), "psf_error": 0.03},
     ],
 )
 @pytest.mark.parametrize("bands", [(), ("g", "R/..")])
@@ -61,6 +61,7 @@ def test_the_reader_takes_a_cutout_back(tmp_path, changes, bands):
     )
     for name in ("x", "y", "pixel_scale", "zeropoint", "psf_from_fwhm"):
         assert getattr(back, name) == getattr(cutout, name)
+    assert cutout.psf_from_fwhm or back.psf_error == cutout.psf_error
     widths = [[psf_widths.fwhm(psf) for psf in one.psfs or ()] for one in (back, cutout)]
     assert widths[0] == pytest.approx(widths[1], rel=0.01 if cutout.psf_from_fwhm else 1e-5)
 
@@ -72,3 +73,10 @@ def test_astropy_accepts_the_file_and_finds_the_same_sky(tmp_path):
         assert [hdu.name for hdu in hdus] == ["IMAGE", "SIGMA", "MASK", "PSF"]
         here = WCS(hdus[0].header).pixel_to_world_values(3, 4)
     assert np.allclose(here, WCS(fits.Header(CARDS)).pixel_to_world_values(103, 11), 0, 1e-10)
+
+
+def test_fine_psf_is_written_as_it_came(tmp_path):
+    fine = FinePsf(psf_widths.moffat(6.0), 2.0)
+    (back,) = read_back(example(fine_psfs=(fine,)), tmp_path).fine_psfs
+    assert back.oversampling == 2
+    np.testing.assert_allclose(back.pixels, fine.pixels, rtol=1e-6)

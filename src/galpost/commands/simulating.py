@@ -154,6 +154,6 @@ class _Patches:
                 if not psf_files:
                     for index, (end, psf) in enumerate(zip(band_suffixes(bands), cutout.psfs, strict=True)):
                         psf_files[f"psf_file{end}"] = name = f"psfs/{patch}-{index}.fits"
-                        write_planes(self.folder / name, {"PSF": psf})
+                        write_planes(self.folder / name, {"PSF": (psf, {})})
                 row |= psf_files
             yield {"object_id": number, **row, "truth": scene.truth}

@@ -115,6 +115,10 @@ WARNINGS = (
         lambda found: [cutout.psfs is None for cutout in found.cutouts],
     ),
     Flag(
+        "psf_cut",
+        "The PSF's image ends, still bright, within 2.5 widths of its centre: its wings are a guess",
+    ),
+    Flag(
         "noise_mismatch",
         f"The noise map is off from the sky's scatter by over a factor of {NOISE_MAP_TOLERANCE:g}",
         lambda found: abs(np.log(found["noise_ratio"])) > np.log(NOISE_MAP_TOLERANCE),

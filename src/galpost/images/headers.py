@@ -17,6 +17,7 @@ Contents = bytes | mmap.mmap
 Header = Mapping[str, Any]
 
 _CARDS = re.compile(f".{{{CARD}}}".encode(), re.DOTALL)
+_NOT_NUMBERS = frozenset({str, bool, type(None)})
 _STRING = re.compile(r"\s*'((?:[^']|'')*)'")
 
 
@@ -27,11 +28,11 @@ def parse_header(cards: bytes) -> Header:
 
 def number(header: Header, keyword: str) -> float | None:
     """Return a card's value if it is a finite number, quoted or not."""
-    if isinstance(value := header.get(keyword), str):
+    if (value := header.get(keyword)) is None:
+        return None
+    if isinstance(value, str):
         value = _value(value)
-    return (
-        None if value is None or isinstance(value, str | bool) or not math.isfinite(value) else float(value)
-    )
+    return float(value) if type(value) not in _NOT_NUMBERS and math.isfinite(value) else None
 
 
 def count(header: Header, keyword: str, default: int | None = None) -> int:

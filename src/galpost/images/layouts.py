@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -31,6 +32,7 @@ UNCERTAINTY_ROLES = {
     "InverseVariance": "invvar",
 }
 
+_NAME_CARDS = ("EXTTYPE", "EXTNAME", "IMAGETYP")
 _EUCLID_PLANE = re.compile(r"(VIS|[A-Z]+_[A-Z])_[A-Z]+")
 _SHARPEST_BAND = "VIS"  # Euclid's band for shapes, which its cutouts hold beside coarser ones
 
@@ -141,17 +143,24 @@ def filter_of(layer: Layer) -> str | None:
 
 def label_of(plane: Plane) -> str:
     """Return the most telling of the names that a header gives to its plane."""
-    header = plane.header
-    labels = [str(header[key]).upper() for key in ("EXTTYPE", "EXTNAME", "IMAGETYP") if header.get(key)]
-    return min(labels, key=lambda label: label not in _ROLES, default="")
+    return _named(*map(plane.header.get, _NAME_CARDS))[0]
+
+
+@lru_cache(maxsize=256)
+def _named(*names: object) -> tuple[str, str | None]:
+    """Return the label and the role that the values of `_NAME_CARDS` give."""
+    label = min(
+        (str(name).upper() for name in names if name), key=lambda name: name not in _ROLES, default=""
+    )
+    # A chip's name may come first, as in "1-1.E.SCI", or a band's, as in "NIR_Y_RMS".
+    return label, _ROLES.get(label) or _ROLES.get(WORDS.split(label)[-1])
 
 
 def _role(plane: Plane) -> str | None:
-    header, label = plane.header, label_of(plane)
+    header = plane.header
     if (kind := header.get("UTYPE")) in UNCERTAINTY_ROLES:
         return UNCERTAINTY_ROLES[kind]
-    # A chip's name may come first, as in "1-1.E.SCI", or a band's, as in "NIR_Y_RMS".
-    role = _ROLES.get(label) or _ROLES.get(WORDS.split(label)[-1])
+    role = _named(*map(header.get, _NAME_CARDS))[1]
     if role is None and "MP_BAD" in header and header.get("ZBITPIX", header.get("BITPIX")) in (8, 16, 32, 64):
         return "mask"
     return role
@@ -188,6 +197,9 @@ def _in_band(planes: list[Plane], band: str | None, role: str) -> list[Layer]:
     """Return the layers that may be the band asked for."""
     layers = []
     for plane in planes:
+        if band is None and len(plane.pixels.shape) == 2:
+            layers.append(Layer(plane))
+            continue
         *outer, count = plane.pixels.shape[:-2] or (1,)
         if role == "psf" and len(outer) == 1 and outer[0] * count > 1 and not _bands(plane)[1:]:
             layers.append(Layer(plane))  # a grid of cells

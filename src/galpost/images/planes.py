@@ -18,7 +18,7 @@ import numpy as np
 
 from ..core.errors import RowError
 from .headers import BLOCK, CARD, Contents, Header, axes, count, number, parse_header
-from .tiles import CompressedPixels
+from .tiles import CompressedPixels, TiledFile
 
 MAX_SIDE = 500_000
 MAX_UNZIPPED_BYTES = 1 << 30
@@ -26,6 +26,7 @@ MAX_HEADER_CARDS = 100_000
 MAX_HDUS = 2_000
 
 _TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
+_STRUCTURE = ("BITPIX", "NAXIS", "NAXIS1", "NAXIS2", "PCOUNT", "GCOUNT", "TFIELDS")
 _UNZIPPERS: dict[bytes, Callable[[str], Any]] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open}
 _LARGEST_ASINH = 40  # in asinh magnitudes, 1e16 times the noise
 _READ_WHOLE_BYTES = 1 << 18  # below this, reading a file is quicker than mapping it
@@ -93,24 +94,20 @@ def _numpy_array(path: str) -> np.ndarray:
 
 
 def _fits_planes(contents: Contents, path: str) -> list[Plane]:
-    planes, start = [], 0
+    planes, start, tiled = [], 0, TiledFile(path, contents)
     for index in range(MAX_HDUS):
         header, start = _header(contents, start)
         if index == 0:
             primary = header
-        shape, bits = axes(header, "NAXIS"), header.get("BITPIX")
-        if bits not in _TYPES:
-            raise ValueError(f"HDU {index} has BITPIX = {bits}")
-        if count(header, "TFIELDS", 0) > 999 or count(header, "GCOUNT", 1) > 1:
-            raise ValueError(f"HDU {index} has more columns or groups than FITS allows")
-        size = (math.prod(shape) + count(header, "PCOUNT", 0)) * abs(int(bits)) // 8 if shape else 0
+        is_flat = "NAXIS3" not in header
+        shape, dtype, size = _data_of_flat(*map(header.get, _STRUCTURE)) if is_flat else _data(header)
         if start + size > len(contents):
             raise ValueError(f"it is cut short: it has {len(contents)} bytes of the {start + size} described")
         pixels: Any = None
         if "ZIMAGE" in header and size:
-            pixels = CompressedPixels(path, index, header, contents, start)
+            pixels = CompressedPixels(tiled, index, header, start)
         elif len(shape) >= 2 and size and header.get("XTENSION", "IMAGE") == "IMAGE":
-            pixels = _StoredPixels(np.ndarray(shape, _TYPES[bits], contents, start), header)
+            pixels = _StoredPixels(np.ndarray(shape, dtype, contents, start), header)
         if pixels is not None:
             _check_shape(pixels.shape)
             if "BSOFTEN" in header and "BOFFSET" in header:
@@ -126,6 +123,22 @@ def _fits_planes(contents: Contents, path: str) -> list[Plane]:
         if is_last:
             return planes
     raise ValueError(f"it has over {MAX_HDUS} HDUs")
+
+
+@lru_cache(maxsize=1024, typed=True)  # a survey's files share these cards, which then need checking once
+def _data_of_flat(*values: Any) -> tuple[tuple[int, ...], np.dtype, int]:
+    return _data({key: value for key, value in zip(_STRUCTURE, values, strict=True) if value is not None})
+
+
+def _data(header: Header) -> tuple[tuple[int, ...], np.dtype, int]:
+    """Return the shape, type and length in bytes of an HDU's data."""
+    shape, bits = axes(header, "NAXIS"), header.get("BITPIX")
+    if bits not in _TYPES:
+        raise ValueError(f"a header has BITPIX = {bits}")
+    if count(header, "TFIELDS", 0) > 999 or count(header, "GCOUNT", 1) > 1:
+        raise ValueError("a header has more columns or groups than FITS allows")
+    dtype = np.dtype(_TYPES[bits])
+    return shape, dtype, (math.prod(shape) + count(header, "PCOUNT", 0)) * dtype.itemsize if shape else 0
 
 
 def _header(contents: Contents, start: int) -> tuple[Header, int]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.psf_widths import fwhm
 from .psf_shapes import denoised, extended
 
 _NEGLIGIBLE = 0.003  # of the PSF's light: a tenth of the best fluxes' errors
@@ -28,11 +29,13 @@ class Repaired(NamedTuple):
 
     Attributes:
         noise: The scatter that was smoothed away, over the peak.
+        reach: Its image's half side over its FWHM, where the wings beyond were guessed; else infinite.
         missing: The share of its light that was guessed, beyond the image's edge.
     """
 
     pixels: np.ndarray
     noise: float = 0.0
+    reach: float = math.inf
     missing: float = 0.0
 
 
@@ -42,7 +45,9 @@ def repaired(pixels: np.ndarray) -> Repaired:
     Raises `ValueError`, with the end of a sentence about the PSF, if it is beyond repair.
     """
     pixels, padding = trimmed(pixels)
-    peak = _place_of(np.argmax(pixels), pixels)
+    peak = _place_of(pixels.argmax(), pixels)
+    if _is_sound(pixels, peak):
+        return Repaired(pixels / pixels[peak])
     if _may_hold_junk(pixels, peak):
         pixels, peak = _without_junk(pixels)
     level, scatter = _background(pixels, peak, padding)
@@ -64,25 +69,25 @@ def with_wings(pixels: np.ndarray, peak: tuple[int, int] | None = None, noise: f
     if not _is_cut(pixels, peak, noise):
         return Repaired(pixels)
     whole = extended(pixels, peak, _width(pixels, peak), noise)
-    return Repaired(whole, noise, float(1 - pixels.sum() / whole.sum()))
+    return Repaired(whole, noise, min(pixels.shape) / 2 / fwhm(whole), float(1 - pixels.sum() / whole.sum()))
 
 
 def trimmed(pixels: np.ndarray) -> tuple[np.ndarray, float]:
     """Return an image without the outer rows and columns that hold one value, and the innermost's value."""
-    value = math.nan
-    for _ in range(4):  # twice over, since padding may have been padded
-        # The first and last lines are enough to pass most images at once.
-        ends = pixels[:: max(len(pixels) - 1, 1)]
-        if not (ends.max(1) > ends.min(1)).all():
-            varied = np.flatnonzero(np.fmax.reduce(pixels, 1) > np.fmin.reduce(pixels, 1))
-            if len(varied) == 0:
-                raise ValueError("does not look like a point source" if pixels.any() else "has no flux")
-            outside = [row for row in (varied[0] - 1, varied[-1] + 1) if 0 <= row < len(pixels)]
-            # A PSF of a few pixels needs the zeros around it.
-            if outside and varied[-1] - varied[0] >= 4:
-                value, pixels = float(pixels[outside[0], 0]), pixels[varied[0] : varied[-1] + 1]
-        elif _ % 2 and math.isnan(value):
-            return pixels.T, value
+    value, (height, width) = math.nan, pixels.shape
+    middles = (0, width // 2), (-1, width // 2), (height // 2, 0), (height // 2, -1)
+    corners = (0, 0), (-1, -1), (0, 0), (-1, -1)
+    if all(
+        abs(pixels.item(one) - pixels.item(other)) > 0 for one, other in zip(middles, corners, strict=True)
+    ):
+        return pixels, value
+    for _ in range(4):  # both axes twice, since padding may have been padded
+        varied = np.flatnonzero(np.fmax.reduce(pixels, 1) > np.fmin.reduce(pixels, 1))
+        if len(varied) == 0:
+            raise ValueError("does not look like a point source" if pixels.any() else "has no flux")
+        outside = [row for row in (varied[0] - 1, varied[-1] + 1) if 0 <= row < len(pixels)]
+        if outside and varied[-1] - varied[0] >= 4:  # a PSF of fewer pixels needs the zeros around it
+            value, pixels = float(pixels[outside[0], 0]), pixels[varied[0] : varied[-1] + 1]
         pixels = pixels.T
     return pixels, value
 
@@ -109,6 +114,15 @@ def _width(light: np.ndarray, peak: tuple[int, int]) -> float:
 
 def _tolerance(shape: tuple[int, ...], peak: tuple[int, int], width: float) -> np.ndarray:
     return np.maximum(_ENVELOPE * max(width, 2) ** 2 / (_geometry(shape, peak)[0] + 0.1), _FAINTEST_JUNK)
+
+
+def _is_sound(pixels: np.ndarray, peak: tuple[int, int]) -> bool:
+    """Pass at once a PSF that fades to nothing all round, as surveys' do: each row may have its own."""
+    size, height = np.abs(pixels), pixels.item(peak)
+    edge = np.concatenate([size[side] for side in _SIDES]).max()
+    area = np.count_nonzero(pixels > height / 2)
+    is_dark = edge * pixels.size < _FAINT_WINGS * pixels.sum()
+    return bool(is_dark and (size * _geometry(pixels.shape, peak)[0]).max() < _ENVELOPE * area * height)
 
 
 def _may_hold_junk(pixels: np.ndarray, peak: tuple[int, int]) -> bool:

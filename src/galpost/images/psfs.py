@@ -16,7 +16,7 @@ from .psf_repair import Repaired, repaired, trimmed, with_wings
 MAX_SIDE = 2048
 FWHM_RANGE = (1.0, 100.0)  # pixels
 OVERSAMPLING_RANGE = (0.25, 100.0)
-FLAGGED_MISSING_SHARE = 0.15
+FLAGGED_REACH = 2.5  # in FWHMs: a core says little of the wings beyond, least of all in space
 
 _LANCZOS_ORDER = 5
 _NEGLIGIBLE_DEFICIT = 0.005  # of the PSF's light
@@ -107,7 +107,7 @@ def _finished(
         down, across = (_pixel_response(side, round(oversampling)) for side in pixels.shape)
         pixels = down @ pixels @ across.T
         pixels /= pixels.max()
-    if not math.isfinite(pixels.sum()):
+    if not 0 < pixels.max() < math.inf:
         raise RowError(f"The PSF {name} does not look like a point source.")
     psf = _without_deficit(_centred(pixels, 1))
     fine = FinePsf(_normalised(psf, name), oversampling) if oversampling > 1 else None
@@ -116,7 +116,7 @@ def _finished(
     if mended.noise or mended.missing:
         doubts = _ERROR_PER_NOISE * mended.noise / fwhm(pixels), _ERROR_PER_MISSING_SHARE * mended.missing
         error = math.hypot(error or DEFAULT_PSF_ERROR, *doubts)
-    flags = frozenset({"psf_cut"} if mended.missing > FLAGGED_MISSING_SHARE else ())
+    flags = frozenset({"psf_cut"} if mended.reach < FLAGGED_REACH else ())
     return ReadPsf(_normalised(psf, name), fine, error, flags)
 
 
@@ -142,6 +142,8 @@ def _centred(pixels: np.ndarray, oversampling: float) -> np.ndarray:
     if oversampling == 1:
         (row, column), (height, width) = map(round, middles), pixels.shape
         half = max(row, column, height - 1 - row, width - 1 - column, 1)
+        if height == width == 2 * half + 1:
+            return pixels
         square = np.zeros((2 * half + 1,) * 2)
         square[half - row :, half - column :][:height, :width] = pixels
         return square

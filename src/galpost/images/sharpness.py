@@ -23,12 +23,13 @@ _FEWEST_PSF_PIXELS = 9  # above half its peak; in fewer, a source's width depend
 
 def mask_plateau(image: np.ndarray, mask: np.ndarray, x: float, y: float) -> None:
     """Mask, in place, the pixels at which a target's light was clipped, and any others as bright."""
-    near = np.sort(image[window_slices(image.shape, x, y, _NEAR)], axis=None)
+    near = image[window_slices(image.shape, x, y, _NEAR)].flatten()
+    near.sort()
     if len(near) < _FEWEST_FLAT_PIXELS:
         return
-    top, floor = float(near[-1]), min(float(near[0]), float(image[0, 0]), float(image[-1, -1]))
-    is_level = near[-_FEWEST_EQUAL_PIXELS] == top
-    if not is_level and near[-_FEWEST_FLAT_PIXELS] < top - _RIPPLE * (top - floor):
+    top, floor = near.item(-1), min(near.item(0), image.item(0), image.item(-1))
+    is_level = near.item(-_FEWEST_EQUAL_PIXELS) == top
+    if not is_level and near.item(-_FEWEST_FLAT_PIXELS) < top - _RIPPLE * (top - floor):
         return
     sky, noise = _sky_and_noise(image, mask)
     if not top - sky > _BRIGHT * noise > 0:
@@ -52,10 +53,12 @@ def check_psf_width(
         return
     narrowest, side = min(_NARROWEST, 1 - 3 * (error or 0)), 2 * math.ceil(math.sqrt(area)) + 1
     box = window_slices(image.shape, x, y, side)
-    near = image[box]
-    top = float(near.max())
-    if np.count_nonzero(near > (top + float(near.min())) / 2) > narrowest * area:
+    ranked = image[box].flatten()
+    ranked.sort()
+    top = ranked.item(-1)
+    if 2 * ranked.item(-min(max(int(narrowest * area), 1), len(ranked))) > top + ranked.item(0):
         return
+    near = image[box]
     sky, noise = _sky_and_noise(image, mask)
     row, column = divmod(int(near.argmax()), near.shape[1])
     box = window_slices(image.shape, box[1].start + column, box[0].start + row, side)

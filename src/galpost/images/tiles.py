@@ -4,7 +4,8 @@ import math
 import re
 import warnings
 import zlib
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,16 +19,29 @@ _CELL_FORMAT = re.compile(r"1?([PQDKJEI])(?:[BIJKED](?:\(\d*\))?)?")
 _CELL_TYPES = {"P": (">i4", 2), "Q": (">i8", 2), "D": ">f8", "K": ">i8", "J": ">i4", "E": ">f4", "I": ">i2"}
 
 
+@dataclass(eq=False)
+class TiledFile:
+    """A file whose HDUs share one opening by CFITSIO, since that costs as much as decoding a cutout."""
+
+    path: str
+    contents: Contents
+
+    @cached_property
+    def opened(self) -> Any:
+        from .cfitsio import open_fits
+
+        return open_fits(self.path)
+
+
 class CompressedPixels:
     """HDU `index`, decoded in strips that neighbouring targets share. Raises `ValueError` for a lying header.
 
-    Its table of tiles begins at `start` in the file's `contents`.
+    Its table of tiles begins at `start` in the file's contents.
     """
 
-    def __init__(self, path: str, index: int, header: Header, contents: Contents, start: int) -> None:
+    def __init__(self, file: TiledFile, index: int, header: Header, start: int) -> None:
         self.shape = axes(header, "ZNAXIS")
-        self._path, self._index, self._header, self._contents = path, index, header, contents
-        self._file: Any = None
+        self._file, self._index, self._header, self._contents = file, index, header, file.contents
         sides = list(enumerate(reversed(self.shape), 1))[::-1]
         self._tile = [count(header, f"ZTILE{axis}", side if axis == 1 else 1) for axis, side in sides]
         if not 0 < math.prod(self._tile) <= _MAX_TILE_PIXELS:
@@ -47,7 +61,7 @@ class CompressedPixels:
             0 < count(header, "ZVAL1", 32) <= 256 and header.get("ZVAL2", 4) in (1, 2, 4, 8)
         ):
             raise ValueError(f"HDU {index} has impossible settings for Rice compression")
-        self._table = np.ndarray(grid, row, contents, start)
+        self._table = np.ndarray(grid, row, file.contents, start)
         self._heap = start + count(header, "THEAP", self._table.nbytes)
 
     def __getitem__(self, key: Any) -> np.ndarray:
@@ -60,12 +74,10 @@ class CompressedPixels:
             return strip[:, max(columns.start - x, 0) : columns.stop - x]
 
         lefts = range(left, columns.stop, width)
-        return np.block([[part(y, x) for x in lefts] for y in range(top, rows.stop, height)])
+        return np.vstack([np.hstack([part(y, x) for x in lefts]) for y in range(top, rows.stop, height)])
 
     def decode(self, layer: tuple[int, ...], y: int, x: int) -> np.ndarray:
         """Return the strip that starts at a pixel."""
-        from .cfitsio import open_fits
-
         section = (
             *(slice(place, place + 1) for place in layer),
             slice(y, min(y + _STRIP[0], self.shape[-2])),
@@ -74,12 +86,10 @@ class CompressedPixels:
         try:
             self._check_tiles(section)
             with warnings.catch_warnings(action="ignore"):
-                if self._file is None:
-                    self._file = open_fits(self._path)
-                values = self._file[self._index][section]
+                values = self._file.opened[self._index][section]
             values = values.reshape([part.stop - part.start for part in section[-2:]])
         except (OSError, ValueError, RuntimeError, TypeError, KeyError, zlib.error) as error:
-            raise RowError(f"Cannot decompress {self._path}: {' '.join(str(error).split())}") from error
+            raise RowError(f"Cannot decompress {self._file.path}: {' '.join(str(error).split())}") from error
         if self._header["ZBITPIX"] > 0 and (blank := number(self._header, "BLANK")) is not None:
             blank = blank * (number(self._header, "BSCALE") or 1) + (number(self._header, "BZERO") or 0)
             values = np.where(np.isclose(values, blank, 1e-7, 0), np.nan, values)
@@ -98,10 +108,10 @@ class CompressedPixels:
                 raise ValueError("a tile lies outside the file.")
             if "GZIP" not in (self._header.get("ZCMPTYPE", "") if name == "COMPRESSED_DATA" else name):
                 continue
-            for length, place in zip(lengths.tolist(), (self._heap + places).tolist(), strict=True):
+            for length, place in np.transpose([lengths, self._heap + places])[lengths > 0].tolist():
                 stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
                 stream.decompress(self._contents[place : place + length], 8 * math.prod(self._tile) + 1)
-                if length and not stream.eof:
+                if not stream.eof:
                     raise ValueError("a tile is damaged.")
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 import warnings
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,11 @@ _KEYWORD = re.compile(
     r"|[AB]P?_(ORDER|\d+_\d+)|LONPOLE|LATPOLE|RADESYS|RADECSYS|EQUINOX"
 )
 _BEYOND_TANGENT = ("PV", "A_", "PC0")
+_CD, _PC = (tuple(f"{form}{i}_{j}" for i in "12" for j in "12") for form in ("CD", "PC"))
 _SCALE_CARDS = ("PIXSCALE", "PIXELSCL", "PIXSCAL1", "PIXSCL", "SECPIX", "SECPIX1")
 _SIP_TERMS = ("A_", "B_", "AP_", "BP_")
 _MAX_DEGREES = 0.1  # a pixel: anything larger is a placeholder, such as the default of 1
+_MAX_STEPS, _TOLERANCE = 50, 1e-4  # pixels, in undoing a distortion
 
 Matrix = tuple[float, float, float, float]
 
@@ -27,27 +30,37 @@ Matrix = tuple[float, float, float, float]
 def read_wcs(header: Header, name: str) -> "Wcs | None":
     """Return a header's celestial coordinate system, if it has one."""
     kinds = str(header.get("CTYPE1")), str(header.get("CTYPE2"))
-    if not all(kind.startswith(("RA--", "DEC-")) or kind[1:4] in ("LON", "LAT") for kind in kinds):
+    is_tangent = kinds == ("RA---TAN", "DEC--TAN")
+    if not (
+        is_tangent or all(kind.startswith(("RA--", "DEC-")) or kind[1:4] in ("LON", "LAT") for kind in kinds)
+    ):
         return None
-    cards = {keyword: header[keyword] for keyword in filter(_KEYWORD.fullmatch, header)}
-    if not kinds[0].endswith("-SIP"):  # drizzled images keep their exposures' terms, which no longer apply
-        cards = {keyword: value for keyword, value in cards.items() if not keyword.startswith(_SIP_TERMS)}
+    keywords, is_plain = _keywords(tuple(header), kinds[0].endswith("-SIP"))
+    cards = {keyword: header[keyword] for keyword in keywords}
     linear = _linear(cards)
     in_degrees = all(str(cards.get(key) or "deg").lower().startswith("deg") for key in ("CUNIT1", "CUNIT2"))
     if in_degrees and not 0 < matrix_scale(linear) < _MAX_DEGREES:
         return None
     frame = cards.get("RADESYS") or cards.get("RADECSYS") or "ICRS"
     if (
-        kinds == ("RA---TAN", "DEC--TAN")
+        is_tangent
         and in_degrees
         and frame in ("ICRS", "FK5")  # which differ by 0.03 arcseconds at most
         and cards.get("EQUINOX", 2000) == 2000
         and cards.get("LONPOLE", 180) == 180
         and cards.get("CRVAL2") != 90
-        and not any(keyword.startswith(_BEYOND_TANGENT) for keyword in cards)
+        and is_plain
     ):
         return _Tangent(cards, linear)
     return _General(cards, name)
+
+
+@lru_cache(maxsize=64)  # a survey's files share their keywords
+def _keywords(keywords: tuple[str, ...], has_sip: bool) -> tuple[list[str], bool]:
+    """Return the keywords that make a header's WCS, and whether none goes beyond a plain projection."""
+    # Drizzled images keep their exposures' SIP terms, which no longer apply.
+    own = [key for key in filter(_KEYWORD.fullmatch, keywords) if has_sip or not key.startswith(_SIP_TERMS)]
+    return own, not any(key.startswith(_BEYOND_TANGENT) for key in own)
 
 
 def stated_scale(header: Header) -> tuple[float, str] | None:
@@ -67,14 +80,13 @@ def matrix_scale(matrix: Matrix) -> float:
 
 def _linear(cards: Header) -> Matrix:
     """Return the matrix from pixels to the plane of projection, in any of the standard's three forms."""
-    indices = ("1_1", "1_2", "2_1", "2_2")
-    rotation = [number(cards, f"PC{index}") for index in indices]
-    rotated = rotation != [None] * 4
-    if not rotated and any(f"CD{index}" in cards for index in indices):
-        a, b, c, d = (number(cards, f"CD{index}") or 0.0 for index in indices)
+    rotated = not cards.keys().isdisjoint(_PC)
+    if not rotated and not cards.keys().isdisjoint(_CD):
+        a, b, c, d = (number(cards, keyword) or 0.0 for keyword in _CD)
         return a, b, c, d
     across, up = number(cards, "CDELT1") or 1.0, number(cards, "CDELT2") or 1.0
     if rotated:
+        rotation = [number(cards, keyword) for keyword in _PC]
         a, b, c, d = (unit if v is None else v for v, unit in zip(rotation, (1, 0, 0, 1), strict=True))
         return across * a, across * b, up * c, up * d
     angle = math.radians(number(cards, "CROTA2") or 0.0)
@@ -143,20 +155,27 @@ class _General:
                 self._frame = wcs_to_celestial_frame(self._wcs)
         except (ValueError, TypeError, KeyError, AttributeError, MemoryError) as error:
             raise RowError(f"The WCS of {name} is invalid: {' '.join(str(error).split())[-200:]}") from error
+        is_j2000 = self._frame.name == "fk5" and self._wcs.wcs.equinox == 2000  # as `read_wcs` takes it
+        self._is_icrs = self._frame.name == "icrs" or is_j2000
 
     def to_pixel(self, ra: float, dec: float) -> tuple[float, float]:
-        from astropy.coordinates import SkyCoord
-        from astropy.wcs import NoConvergence
+        world = [ra, dec]
+        if not self._is_icrs:
+            from astropy.coordinates import SkyCoord
 
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                x, y = self._wcs.world_to_pixel(SkyCoord(ra, dec, unit="deg"))
-        except NoConvergence:
-            return math.nan, math.nan
-        return float(x), float(y)
+            own = SkyCoord(ra, dec, unit="deg").transform_to(self._frame).spherical
+            world = [own.lon.deg, own.lat.deg]
+        goal = place = self._wcs.wcs_world2pix([world[:: -1 if self._wcs.wcs.lng else 1]], 0)
+        # Astropy's own iteration is the same, at ten times the cost for one position.
+        with np.errstate(all="ignore"):
+            for _ in range(_MAX_STEPS):
+                place = place - (miss := self._wcs.pix2foc(place, 0) - goal)
+                if abs(miss[0, 0]) + abs(miss[0, 1]) < _TOLERANCE:
+                    return float(place[0, 0]), float(place[0, 1])
+        return math.nan, math.nan
 
     def to_sky(self, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        if self._frame.name == "icrs":
+        if self._is_icrs:
             world = self._wcs.all_pix2world(x, y, 0)
             return world[self._wcs.wcs.lng], world[self._wcs.wcs.lat]
         place = self._wcs.pixel_to_world(x, y).icrs

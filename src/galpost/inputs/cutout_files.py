@@ -42,36 +42,43 @@ def write_cutout(
         with_psfs: False leaves the PSFs out, for rows that share a `psf_file`.
     """
     row: dict[str, Any] = {"x": cutout.x, "y": cutout.y, "pixel_scale": cutout.pixel_scale}
-    cards: dict[str, Any] = {"PIXSCALE": cutout.pixel_scale}
-    if cutout.wcs_cards:
-        cards = shifted(cutout.wcs_cards, cutout.origin)
-    if cutout.zeropoint is not None:
-        cards["MAGZERO"] = cutout.zeropoint
-    if cutout.zeropoint_system in ("AB", "Vega"):
-        cards["PHOTSYS"] = cutout.zeropoint_system
-    for band, end in zip(range(len(cutout.image)), band_suffixes(bands), strict=True):
-        planes, width = {"IMAGE": cutout.image[band]}, None
-        if cutout.sigma is not None:
-            planes["SIGMA"] = cutout.sigma[band]
-        if cutout.mask[band].any():
-            planes["MASK"] = cutout.mask[band].astype(np.uint8)
-        if cutout.psfs and cutout.psf_from_fwhm:
-            width = psf_widths.fwhm(cutout.psfs[band]) * cutout.pixel_scale
-        elif cutout.psfs and with_psfs:
-            planes["PSF"] = cutout.psfs[band]
+    for band, end in zip(cutout.per_band(), band_suffixes(bands), strict=True):
+        cards: dict[str, Any] = {"PIXSCALE": band.pixel_scale}
+        if band.wcs_cards:
+            cards = shifted(band.wcs_cards, band.origin)
+        if band.zeropoint is not None:
+            cards["MAGZERO"] = band.zeropoint
+        if band.zeropoint_system in ("AB", "Vega"):
+            cards["PHOTSYS"] = band.zeropoint_system
+        planes, width = {"IMAGE": (band.image[0], cards)}, None
+        if band.sigma is not None:
+            planes["SIGMA"] = band.sigma[0], {}
+        if band.mask.any():
+            planes["MASK"] = band.mask[0].astype(np.uint8), {"MP_BAD": 0}
+        if band.psfs and band.psf_from_fwhm:
+            width = psf_widths.fwhm(band.psfs[0]) * band.pixel_scale
+        elif band.psfs and with_psfs:
+            planes["PSF"] = psf_plane(band)
         name = f"cutouts{quote(end, safe='')}/{cutout.stem}.fits"
-        write_planes(folder / name, planes, cards)
+        write_planes(folder / name, planes)
         row |= {f"file_name{end}": name, f"psf_fwhm_arcsec{end}": width}
     return row
 
 
-def write_planes(path: Path, planes: Mapping[str, np.ndarray], cards: dict[str, Any] | None = None) -> None:
-    """Write 2-D arrays as named HDUs, with `cards` in the first."""
+def psf_plane(band: Cutout) -> tuple[np.ndarray, dict[str, Any]]:
+    """Return a single band's PSF at its finest sampling, with the cards that the reader takes it back by."""
+    pixels, oversampling = (band.fine_psfs and band.fine_psfs[0]) or ((band.psfs or ())[0], 1)
+    cards = {"OVERSAMP": oversampling if oversampling != 1 else None, "PSFERROR": band.psf_error}
+    return pixels, {keyword: value for keyword, value in cards.items() if value is not None}
+
+
+def write_planes(path: Path, planes: Mapping[str, tuple[np.ndarray, dict[str, Any]]]) -> None:
+    """Write 2-D arrays as named HDUs, each with its cards."""
     import fitsio
 
     with fitsio.FITS("mem://", "rw") as file:
-        for index, (name, plane) in enumerate(planes.items()):
-            file.write(np.array(plane), extname=name, header=None if index else cards)
+        for name, (plane, cards) in planes.items():
+            file.write(np.array(plane), extname=name, header=cards or None)
         write_small_file(path, file.read_raw())
 
 

@@ -32,7 +32,7 @@ from .settings import Row, checked_options
 Source: TypeAlias = PathName | Images | Cutout | np.ndarray | Iterable[PathName] | Iterable[Cutout] | Any
 
 _TRIAL_ROWS = 25
-_TRIAL_WINDOW = 16
+_TRIAL_WINDOW = 128  # pixels: the checks of masks and PSFs need some sky
 
 
 class Reader(Protocol):
