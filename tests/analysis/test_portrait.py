@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from analysis.drawn_galaxies import SCALE, disk_row, observed, sersic
 
-from galpost.analysis.viewing.portrait import portray
+from galpost.analysis.selection import select_all
+from galpost.analysis.viewing.portrait import portraits, portray
 
 DISK, ROW = sersic(1, 2e4, 1.2, 0.5, 30), disk_row(2e4, 1.2, 0.5)
 
@@ -106,3 +107,21 @@ def test_any_row_can_be_drawn_on_any_pixels(seed):
     }
     portrait = portray(cutout, {name: value for name, value in row.items() if rng.random() < 0.8})
     assert np.isfinite([*portrait.target, *portrait.magnitude_limits, portrait.model.sum()]).all()
+
+
+@pytest.mark.parametrize(("error", "misfit"), [(0.0, 0.0), (0.4, 0.28)])
+def test_other_bands_are_drawn_with_the_reported_colours(error, misfit):
+    disk, bulge = sersic(1, 6e4, 1.0, 0.6, 80), sersic(4, 2e4, 0.3, 0.6, 80)
+    # In g the disk is 0.5 mag fainter and the bulge 1.5, and the zero point is 1 lower.
+    gains = 10 ** (-0.4 * np.array([1.5, 2.5]))
+    blue = observed(gains[0] * disk + gains[1] * bulge, zeropoint=26.0, bands=("g",), seed=1)
+    cutout = observed(disk + bulge, bands=("i", "g"), other_grids=(blue,))
+    row = {"bt": 0.25, "flux": 8e4, "mag": 27 - 2.5 * np.log10(8e4), "re_major_arcsec": 0.8}
+    row |= {"g_minus_i": -2.5 * np.log10(gains @ (0.75, 0.25)) - 1 + error}
+    row |= {"disk_g_minus_i": 0.5, "bulge_g_minus_i": 1.5, "object_id": "galaxy"}
+    table = select_all({name: [value] for name, value in row.items()}, "table")
+    (other,) = next(portraits(table, [cutout], {}, every_band=True)).others
+    assert other.heading == "Data, g"
+    assert other.misfit == pytest.approx(misfit, abs=0.01 + 0.3 * misfit)
+    sums = [image.sum() * 10 ** (0.4 * error) for image in other.parts.values()]
+    assert sums == pytest.approx(gains * (6e4, 2e4), rel=0.04)

@@ -77,6 +77,7 @@ def contents(folder):
         "export fit.parquet -o fit.parquet --columns bt",
         "compare fit.csv predict.csv --matches predict.csv",
         "evaluate predict.parquet --truth truth.json -o truth.html",
+        "relation derive truth.json out/truth.csv -o truth.json",
         "relation apply out/truth.csv -o out/truth.csv",
         "hsc select --sql query.csv -o query.csv --server http://127.0.0.1:{port}",
         "hsc download out/missing.csv -o out --server http://127.0.0.1:{port}",

@@ -8,6 +8,7 @@ from typer import Argument, Option, Typer, echo
 import galpost
 
 from ..core.errors import RequestError
+from ..files.atomic import check_destination
 from ..files.guard import guarded
 from .groups import forwarded, with_options
 from .input_options import column_names, input_options
@@ -67,6 +68,7 @@ def derive(
     **options: Any,
 ) -> None:
     """Derive the relation from the galaxies that two tables share."""
+    check_destination(output, overwrite)
     relation = galpost.SersicRelation.from_tables(first, second, **options)
     relation.save(output, overwrite=overwrite)
     echo(f"Wrote {output}, from {relation.count:,} galaxies.", err=True)

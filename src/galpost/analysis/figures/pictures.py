@@ -14,7 +14,7 @@ from ...core.cutout import Cutout, window_slices
 from ...field.sky import measure_sky
 from ..viewing.portrait import Ellipse, Portrait
 from .marks import note
-from .style import COLOURS, HALO, add_key, panels, styled
+from .style import COLOURS, HALO, add_key, panels, plain, styled
 
 PART_COLOURS = {
     "model": COLOURS[4],
@@ -123,11 +123,11 @@ def draw_portrait(row: np.ndarray, portrait: Portrait) -> dict[str, AxesImage]:
     return drawn
 
 
-def draw_for_print(figure: SubFigure, portrait: Portrait, crop: tuple[float, float, float]) -> None:
+def draw_for_print(figure: SubFigure, portrait: Portrait, crop: tuple[float, ...] = (np.nan,) * 3) -> None:
     """Draw a portrait with its colour bars and compass. `crop` is the network's centre and side, or NaN."""
     row = figure.subplots(1, 3)
     for axes, (title, image) in zip(row, draw_portrait(row, portrait).items(), strict=False):
-        axes.set_title(title)
+        axes.set_title(plain(portrait.heading) if title == "Data" else title)
         low, high = image.get_clim()
         signed = title == "Residual"
         ticks = [low, 0, high] if signed else [0, *(float(f"{high / step:.1g}") for step in (8, 1.5))]

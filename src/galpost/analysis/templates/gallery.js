@@ -85,6 +85,10 @@ function profile({ radii, curves: { data, low, high, ...models }, limits: [faint
     marks, ...key, ...frame(x, y, "Semi-major axis (arcsec)", unit));
 }
 
+const band = picture => html("div", { class: "panels" },
+  html("div", { class: "strip" }, ...picture.titles.map((title, place) => panel(picture, title, place))),
+  ...(picture.radii.length ? [profile(picture)] : []));
+
 function card(row) {
   const picture = pictures[row.index], problem = text.error[row.index] || picture.problem;
   const known = notes.filter(name => numbers[name][row.index] !== null);
@@ -97,8 +101,7 @@ function card(row) {
       ...row.flags.map(flag => html("span", { class: "flag", title: meanings[flag] ?? "" }, flag)),
       html("span", { class: "quiet" }, known.map(name => `${name} ${brief(numbers[name][row.index])}`).join(", "))),
     html("div", { class: "panels" },
-      ...(picture.image ? [html("div", { class: "strip" }, ...picture.titles.map((t, n) => panel(picture, t, n)))] : []),
-      ...(picture.radii?.length ? [profile(picture)] : []),
+      ...(picture.image ? [html("div", { class: "bands" }, ...[picture, ...picture.others].map(band))] : []),
       html("table", {}, ...lines.map(([name, cells]) =>
         html("tr", {}, html("th", {}, name), ...cells[row.index].map(cell => html("td", {}, cell))))),
       ...(problem ? [html("p", {}, problem)] : [])));

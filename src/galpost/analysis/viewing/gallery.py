@@ -105,7 +105,7 @@ def make_gallery(
 def _pictures(chosen: Selection, images: Source | None, options: InputOptions) -> Iterator[dict[str, Any]]:
     problems = []
     try:
-        for portrait in portraits(chosen, images, options):
+        for portrait in portraits(chosen, images, options, every_band=True):
             problems += [portrait] * isinstance(portrait, RowError)
             yield _picture(portrait) if isinstance(portrait, Portrait) else {"problem": str(portrait)}
         if len(problems) == len(chosen) and chosen.measured.any():
@@ -131,13 +131,13 @@ def _picture(portrait: Portrait) -> dict[str, Any]:
     length = round_length(width * scale)
     curves = {"data": profile.data, "low": profile.data - profile.error, "high": profile.data + profile.error}
     strip = np.hstack([colours(norm(pixels), bytes=True) for pixels, colours, norm in panels.values()])
+    titles = {"Data": portrait.heading}
+    if "Residual" in panels:
+        titles["Residual"] = f"Residual, ±{panels['Residual'].norm.vmax:.0f}\N{GREEK SMALL LETTER SIGMA}"
     return {
         "image": image_address(strip[::-1]),
         "size": [width, height],
-        "titles": [
-            f"Residual, ±{panel.norm.vmax:.0f}\N{GREEK SMALL LETTER SIGMA}" if title == "Residual" else title
-            for title, panel in panels.items()
-        ],
+        "titles": [titles.get(title, title) for title in panels],
         "target": placed(*portrait.target),
         "neighbours": [placed(*neighbour) for neighbour in portrait.neighbours],
         "bar": [length / scale, f"{length:g}\N{DOUBLE PRIME}"],
@@ -149,6 +149,7 @@ def _picture(portrait: Portrait) -> dict[str, Any]:
         "limits": _rounded(portrait.magnitude_limits),
         "unit": portrait.brightness_label,
         "misfit": portrait.misfit,
+        "others": [_picture(other) for other in portrait.others],
     }
 
 

@@ -19,7 +19,7 @@ import numpy as np
 from ...core import psf_widths
 from ...core.cutout import Cutout
 from ...core.marginals import unwrapped
-from ...core.quantities import ANGLE, AXIS_RATIO, BT, FLUX, NUCLEUS_SHARE, RE, RE_MAJOR, SERSIC_N
+from ...core.quantities import ANGLE, AXIS_RATIO, BT, FLUX, MAG, NUCLEUS_SHARE, RE, RE_MAJOR, SERSIC_N
 from ...core.ranks import END_WIDTH
 from ...render import sersic
 from ...render.derivatives import derivative_spectra
@@ -35,9 +35,10 @@ _SUFFIXES = {_FLUX: FLUX.name, _RADIUS: RE_MAJOR.name, _INDEX: "n", _RATIO: AXIS
 _WHOLE = (BT, RE, RE_MAJOR, AXIS_RATIO, FLUX, SERSIC_N, ANGLE)  # in the order of `Structure`
 _HELD = re.compile(
     r"(disk_|bulge_|sersic_)?(flux|re_major_arcsec|n|axis_ratio|angle_deg|offset_[xy])"
-    r"|bt|re_arcsec|nucleus_share|fit_[xy]|sky"
+    r"|bt|re_arcsec|nucleus_share|fit_[xy]|sky|mag|.+_minus_.+"
 )
 _SPREAD = re.compile("^fit_(?=disk|bulge|sersic)|_(lo68|hi68|std)$")
+_ROUGH_RADIUS = "reference_radius"  # in another band, where the size starts from
 
 _SLACK = 0.05  # of a value's uncertainty. Separate medians need not describe one galaxy exactly
 _FIXED = 1e-4
@@ -84,6 +85,32 @@ def reported_values(galaxies: Selection) -> list[dict[str, Any]]:
     measured = {name for name in galaxies.source.schema.names if _HELD.fullmatch(name)} - galaxies.carried
     measured |= {"x_centre", "y_centre"}
     return galaxies.records(lambda name: _SPREAD.sub("", name) in measured)
+
+
+def in_band(row: Mapping[str, Any], cutout: Cutout) -> dict[str, Any] | None:
+    """Return what a row's colours say of a cutout's first band; None if it has none for that band."""
+    prefix = f"{cutout.bands[0]}_minus_" if cutout.bands else None
+    name = min((name for name in row if prefix and name.startswith(prefix)), key=len, default=None)
+    if name is None:
+        return None
+    colour, bt = value_in(row, name), value_in(row, BT.name)
+    flux = value_in(row, FLUX.name)
+    if cutout.zeropoint is not None and math.isfinite(mag := value_in(row, MAG.name)):
+        flux = 10 ** (0.4 * (cutout.zeropoint - mag))
+    disk, bulge = (
+        10 ** (-0.4 * value_in(row, f"{part}_{name}", otherwise=colour)) for part in ("disk", "bulge")
+    )
+    kept = (AXIS_RATIO.name, ANGLE.name, NUCLEUS_SHARE.name)
+    return {column: value for column, value in row.items() if column.startswith(kept)} | {
+        FLUX.name: flux * 10 ** (-0.4 * colour),
+        BT.name: math.nan if "sersic_flux" in row else bt * bulge / (bt * bulge + (1 - bt) * disk),
+        _ROUGH_RADIUS: radius_in(row),
+    }
+
+
+def radius_in(row: Mapping[str, Any], otherwise: float = math.nan) -> float:
+    """Return a row's semi-major radius in arcseconds, or the nearest thing that it has."""
+    return value_in(row, RE_MAJOR.name, RE.name, _ROUGH_RADIUS, otherwise=otherwise)
 
 
 def value_in(row: Mapping[str, Any], *columns: str, otherwise: float = math.nan) -> float:
@@ -166,8 +193,8 @@ def _expectations(reported: _Reported, guess: Component) -> tuple[list[str], np.
     """Return the components' names, and a mean and a width for each parameter."""
     row, cutout, view = reported.row, reported.cutout, reported.view
     flux = value_in(row, FLUX.name, otherwise=guess.flux * view.unit) / view.unit
-    radius = value_in(row, RE_MAJOR.name, RE.name, otherwise=guess.radius * cutout.pixel_scale)
-    radius, bt = radius / cutout.pixel_scale, value_in(row, BT.name)
+    radius = radius_in(row, guess.radius * cutout.pixel_scale) / cutout.pixel_scale
+    bt = value_in(row, BT.name)
     ratio = value_in(row, AXIS_RATIO.name, otherwise=guess.axis_ratio)
     # Each one's share of the light, radius over the whole's, index, and the range of that index's logarithm.
     kinds = {"disk": (1 - bt, 1 + bt, 1.0, 0.25), "bulge": (bt, 0.3 + 0.7 * bt, 3.5, 0.4)}
@@ -199,6 +226,8 @@ def _expectations(reported: _Reported, guess: Component) -> tuple[list[str], np.
     if 0 < (share := value_in(row, NUCLEUS_SHARE.name)) < 1:
         point = (math.log(flux * share / (1 - share)), 0, 0, math.log(1e-3), 0, 1, 0)
         terms["nucleus"] = [(value, _FIXED) for value in point]
+        if _ROUGH_RADIUS in row:  # a nucleus's colour is not reported
+            terms["nucleus"][_FLUX] = (point[_FLUX], 1.0)
     sky = (value_in(row, "sky") - view.level) / view.unit
     shared = [
         (0.0, 1.0) if math.isnan(sky) else (sky, _FIXED),

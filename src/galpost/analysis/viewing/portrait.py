@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from ...field.sources import SOURCES, bridged, extract
 from ...inputs.targets import Source
 from ...render.profiles import Component
 from ..selection import Selection
-from .likeness import USUAL_FWHM, Likeness, View, likeness, reported_values, value_in
+from .likeness import USUAL_FWHM, Likeness, View, in_band, likeness, radius_in, reported_values, value_in
 from .lookup import read_cutouts
 
 _REACH_IN_RADII = 4.5  # holds 99% of a disk and 87% of a de Vaucouleurs bulge
@@ -64,6 +65,7 @@ class Portrait:
         own: The pixels that are neither bad nor a neighbour's.
         origin: The file's ``(x, y)`` of the first unbinned pixel.
         target: The reported half-light ellipse; without a model, what the pixels suggest.
+        others: Those of the other bands, if they were asked for.
     """
 
     data: np.ndarray
@@ -77,6 +79,12 @@ class Portrait:
     neighbours: list[Ellipse]
     fwhm: float
     cutout: Cutout
+    others: tuple["Portrait", ...] = ()
+
+    @property
+    def heading(self) -> str:
+        """What to call the data: with its band, if that has a name."""
+        return ", ".join(["Data", *self.cutout.bands[:1]])
 
     @cached_property
     def model(self) -> np.ndarray:
@@ -155,21 +163,31 @@ class Portrait:
 
 
 def portraits(
-    galaxies: Selection, images: Source | None, options: InputOptions
+    galaxies: Selection, images: Source | None, options: InputOptions, every_band: bool = False
 ) -> Iterator[Portrait | RowError]:
     """Yield each row's portrait, or why it has none. Raises `RequestError` if the input cannot be opened."""
     cutouts = read_cutouts(galaxies, _SEARCHED, images, options)
     for cutout, row in zip(cutouts, reported_values(galaxies), strict=True):
         try:
-            yield portray(cutout, row) if isinstance(cutout, Cutout) else cutout
+            if isinstance(cutout, RowError):
+                raise cutout
+            first = portray(cutout, in_band(row, cutout) or row)
+            yield replace(first, others=tuple(_other_bands(first, row))) if every_band else first
         except RowError as error:
             yield error
+
+
+def _other_bands(first: Portrait, row: Mapping[str, Any]) -> Iterator[Portrait]:
+    reach_arcsec = (max(first.data.shape) // 2 - 0.5) * first.binning * first.cutout.pixel_scale
+    for cutout in first.cutout.per_band()[1:]:
+        with suppress(RowError):  # one band may have no good pixel here
+            yield portray(cutout, in_band(row, cutout) or {}, reach_arcsec / cutout.pixel_scale)
 
 
 def portray(cutout: Cutout, row: Mapping[str, Any], least_reach: float = _REACH_PIXELS[0]) -> Portrait:
     """Return the reference band's portrait. Raises `RowError` if there is nothing to see."""
     fwhm = USUAL_FWHM if cutout.psfs is None else psf_widths.fwhm(cutout.psfs[0])
-    radius = value_in(row, RE_MAJOR.name, RE.name, otherwise=0.0) / cutout.pixel_scale
+    radius = radius_in(row, 0.0) / cutout.pixel_scale
     reach = float(np.clip(_REACH_IN_RADII * math.hypot(radius, fwhm / 2), least_reach, _REACH_PIXELS[1]))
     cutout = cutout.wider(_SEARCHED * math.ceil(2 * reach / _SHOWN))
     binning = math.ceil(min(2 * reach, max(cutout.image.shape[1:])) / _SHOWN)

@@ -116,7 +116,8 @@ def _figure(
     portrait = _portrait(galaxy, name, images, options, needed=posterior is None)
     names = quantities_to_draw(posterior, quantities) if posterior else []
     side = max(_PAGE_INCHES - _PROFILE_INCHES * bool(portrait), 1.5 * len(names))
-    heights = [_PICTURE_INCHES] * bool(portrait) + [side if posterior else _PROFILE_INCHES]
+    bands = [portrait, *portrait.others] if portrait else []
+    heights = [_PICTURE_INCHES] * len(bands) + [side if posterior else _PROFILE_INCHES]
     figure = Figure(
         figsize=(side + _PROFILE_INCHES * bool(portrait), sum(heights) + 0.3), layout="constrained"
     )
@@ -128,6 +129,8 @@ def _figure(
     if portrait:
         x, y, crop = (_value(galaxy, column) for column in ("x_centre", "y_centre", "crop_pixels"))
         draw_for_print(upper[0], portrait, (x, y, crop))
+        for part, other in zip(upper[1:], portrait.others, strict=True):
+            draw_for_print(part, other)
         beside, lower = lower.subfigures(1, 2, width_ratios=[_PROFILE_INCHES, side])
         draw_profile(beside.subplots(), portrait)
     if posterior:
@@ -152,7 +155,7 @@ def _portrait(
     galaxy: Selection, name: str, images: Source | None, options: InputOptions, needed: bool
 ) -> Portrait | None:
     try:
-        if isinstance(portrait := next(portraits(galaxy, images, options)), RowError):
+        if isinstance(portrait := next(portraits(galaxy, images, options, every_band=True)), RowError):
             raise portrait
     except (RequestError, RowError) as error:
         if images is None and not needed:
