@@ -131,3 +131,16 @@ def test_a_bad_request_leaves_the_folder_alone(tmp_path, options, message):
     with pytest.raises(galpost.RequestError, match=message):
         galpost.simulate("paper-high", tmp_path, **options, overwrite=bool(options))
     assert (tmp_path / "truth.csv").read_text() == "mine"
+
+
+def test_a_fine_psf_and_its_error_are_read_back(tmp_path):
+    recipe = tmp_path / "space.toml"
+    recipe.write_text(
+        'extends = "paper-high"\ninstrument = [{space = true, psf_fwhm_arcsec = [0.17, 0.17]}]\n'
+        "conditions = {psf_error_stated = 1}"
+    )
+    (back,) = cutouts(galpost.simulate(recipe, tmp_path / "out", count=1))
+    made = next(draw_scenes(load_recipe(recipe), 0, 3, 0, count=1)).cutout
+    assert back.psf_error == pytest.approx(made.psf_error)
+    assert back.fine_psfs[0].oversampling == made.fine_psfs[0].oversampling == 4
+    assert back.fine_psfs[0].pixels.max() == pytest.approx(made.fine_psfs[0].pixels.max(), rel=0.03)

@@ -13,6 +13,7 @@ import safetensors.numpy
 import torch
 
 import galpost
+from galpost.core.quantities import STRUCTURE
 from galpost.network.designs import MultiscaleSettings
 from galpost.network.engines import GraphEngine
 from galpost.network.graph import session_for
@@ -66,7 +67,7 @@ def test_any_inputs_and_outputs_are_exported_by_name():
         def posterior(self, features, flux_unit):
             return Result(features[:, -2:] * self.target_scale - flux_unit[:, None], None)
 
-    graph = trace(Other(MultiscaleSettings(), 2), bands=1)
+    graph = trace(Other(MultiscaleSettings(), STRUCTURE[:2]), bands=1)
     assert (list(graph.inputs), graph.outputs) == (["features", "flux_unit"], ["total"])
     ones = {name: np.ones(shape, "f4") for name, shape in graph.inputs.items()}
     (total,) = session_for(graph, {"target_scale": np.array([3, 5], "f4")}).run(None, ones)

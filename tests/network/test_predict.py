@@ -57,7 +57,7 @@ def test_a_bright_galaxys_standard_deviations_are_small(name, largest):
 
 
 def test_simulated_posteriors_cover():
-    scenes = list(draw_scenes(load_recipe("default"), 12345, count=640))
+    scenes = list(draw_scenes(load_model().recipe, 12345, count=640))
     result = galpost.predict([replace(scene.cutout, object_id=str(row)) for row, scene in enumerate(scenes)])
     truth = {name: [scene.truth[name] for scene in scenes] for name in NAMES}
     for name, found in galpost.score(result, {"object_id": result["object_id"], **truth}).items():
@@ -158,7 +158,7 @@ def test_the_crop_conserves_light(cell):
 
 def test_the_bundled_model_is_small_and_made_by_its_recipe():
     assert BUNDLED.stat().st_size < 10e6
-    model, recipe = load_model(), load_recipe("default-polish")
+    model, recipe = load_model(), load_recipe("ground-polish")
     assert model.recipe == recipe
     assert model.history[-1]["curve"][-1]["step"] == recipe.training.steps
 

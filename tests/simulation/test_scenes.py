@@ -4,10 +4,11 @@ import pytest
 from galpost import RequestError
 from galpost.core import psf_widths
 from galpost.render.profiles import Psf
-from galpost.simulation.atmosphere import draw_seeing, stretched
-from galpost.simulation.description import Population, Simulation
+from galpost.simulation.description import Conditions, Instrument, Population, Simulation
 from galpost.simulation.draws import Dice
 from galpost.simulation.galaxies import Observing, draw_galaxy
+from galpost.simulation.optics import draw_diffraction
+from galpost.simulation.psf_models import Sampling, draw_psfs, stretched
 from galpost.simulation.scenes import TRUTH_NAMES, draw_scenes
 from galpost.training.recipe import load_recipe
 
@@ -66,12 +67,59 @@ def test_counts_of_slope_minus_two_fifths_are_uniform_in_flux():
 def test_simulated_psfs_have_the_width_asked_for():
     dice = Dice(0)
     for width in (2.0, 4.0, 8.0):
-        assert np.median(
-            [psf_widths.fwhm(draw_seeing(dice, width).image()) for _ in range(9)]
-        ) == pytest.approx(width, rel=0.07)
+        seeing = Instrument(pixel_scale=1, psf_fwhm_arcsec=(width, width))
+        widths = [draw_psfs(dice, seeing, Conditions(), Sampling(), 0).fwhm for _ in range(25)]
+        assert np.median(widths) == pytest.approx(width, rel=0.07)
     assert psf_widths.fwhm(stretched(psf_widths.moffat(4.0), 1.1)) == pytest.approx(4.4, rel=0.01)
 
 
 def test_an_impossible_population_is_refused():
     with pytest.raises(RequestError, match="too faint"):
         draw_galaxy(Dice(0), population(faintest_signal_to_noise=1e9), HSC, 200)
+
+
+def test_a_dust_lane_takes_light_away_and_leaves_none_negative():
+    for seed in (0, 1, 3, 4, 5, 6):  # those that draw a disk with most of the light
+        disks = {
+            "pure_disk": 0,
+            "pure_bulge": 0,
+            "bt_power": 20,
+            "disk_axis_ratio": (0.15, 0.45),
+            "spiral": 1,
+        }
+        clear, dusty = (draw_galaxy(Dice(seed), population(**disks, dust=dust), HSC, 200) for dust in (0, 1))
+        images = [one.at(100, 100).image(Psf(psf_widths.moffat(2.5)), (201, 201)) for one in (clear, dusty)]
+        assert 0.5 < images[1].sum() / images[0].sum() < 0.99
+        lost = clear.truth(1.0)["flux"] - dusty.truth(1.0)["flux"]
+        assert images[0].sum() - images[1].sum() == pytest.approx(lost, rel=0.02)
+        assert images[1].min() > -0.01 * images[1].max()
+
+
+def test_a_nucleus_is_left_out_of_the_flux():
+    simulation = Simulation(population=[population(magnitude=(12, 12), pure_disk=1, pure_bulge=0)], nucleus=1)
+    for scene in draw_scenes(simulation, 0, count=3):
+        total = scene.truth["flux"] / (1 - scene.truth["nucleus_share"])
+        assert scene.cutout.image.sum() == pytest.approx(total, rel=0.01)
+
+
+def test_the_true_angle_is_from_y_towards_minus_x():
+    smooth = population(magnitude=(12, 12), pure_disk=1, pure_bulge=0, disk_axis_ratio=(0.3, 0.3))
+    for scene in draw_scenes(Simulation(population=[smooth]), 0, count=4):
+        y, x = np.indices((96, 96)) - 47.5
+        moment = (scene.cutout.image[0] * (y - 1j * x) ** 2 * np.exp(-(x**2 + y**2) / 200)).sum()
+        assert np.exp(2j * np.radians(scene.truth["angle_deg"])) == pytest.approx(
+            moment / abs(moment), abs=0.1
+        )
+
+
+def test_diffraction_has_the_airy_patterns_width():
+    widths = [psf_widths.fwhm(draw_diffraction(Dice(seed), 2.0, 31, 2)) / 2 for seed in range(5)]
+    assert np.median(widths) == pytest.approx(1.03 * 2.0, rel=0.06)
+
+
+def test_the_true_psf_is_off_by_the_stated_error():
+    dice, seeing = Dice(0), Instrument(pixel_scale=1, psf_fwhm_arcsec=(4, 4))
+    pairs = [draw_psfs(dice, seeing, Conditions(), Sampling(), 0.05) for _ in range(100)]
+    assert np.std([np.log(pair.fwhm / psf_widths.fwhm(pair.given)) for pair in pairs]) == pytest.approx(
+        0.05, rel=0.25
+    )

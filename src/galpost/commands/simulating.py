@@ -14,7 +14,7 @@ from ..core.errors import RequestError, RowError
 from ..core.options import PathName
 from ..files.folder_output import CATALOG, TRUTH, check_folder
 from ..files.guard import guarded
-from ..inputs.cutout_files import band_suffixes, cutout_fields, write_cutout, write_planes
+from ..inputs.cutout_files import band_suffixes, cutout_fields, psf_plane, write_cutout, write_planes
 from ..running.dispatch import Workers, process
 from ..running.progress import progress_bar
 from ..simulation.description import Simulation
@@ -152,8 +152,8 @@ class _Patches:
             row = write_cutout(cutout, self.folder, bands, with_psfs=False)
             if cutout.psfs and not cutout.psf_from_fwhm:
                 if not psf_files:
-                    for index, (end, psf) in enumerate(zip(band_suffixes(bands), cutout.psfs, strict=True)):
+                    for index, end in enumerate(band_suffixes(bands)):
                         psf_files[f"psf_file{end}"] = name = f"psfs/{patch}-{index}.fits"
-                        write_planes(self.folder / name, {"PSF": (psf, {})})
+                        write_planes(self.folder / name, {"PSF": psf_plane(cutout.per_band()[index])})
                 row |= psf_files
             yield {"object_id": number, **row, "truth": scene.truth}

@@ -12,7 +12,7 @@ from .mixtures import Mixtures
 from .quantities import RE, RE_MAJOR
 
 BLENDED_SHARE = 0.1
-POINT_LIKE_FWHM = 0.3
+POINT_LIKE_FWHM = 0.2  # at 0.3, a tenth of the galaxies brighter than 23 pass for stars from the ground
 DETECTION_SIGNAL_TO_NOISE = 4.0
 NOISE_MAP_TOLERANCE = 2.0
 _EDGE_IN_RADII = 2.0

@@ -18,7 +18,7 @@ STD = 3
 # A tail that is this faint and this many half-intervals away is left out of the mean and standard deviation.
 _FAINT_TAIL, _FAR_TAIL = 0.00135, 5.0
 # An angle's Gaussian is flat once it is this wide, and these copies of it then cover the half-turn.
-_FLAT_ANGLE, _COPIES = 90.0, 180.0 * np.arange(-2, 3)
+FLAT_ANGLE, ANGLE_COPIES = 90.0, 180.0 * np.arange(-2, 3)
 
 
 def summarise(
@@ -31,7 +31,7 @@ def summarise(
     """
     if quantity.transform == "angle":
         middles = median_angles(weights, means, widths)[:, None]
-        means, widths = unwrapped(means, middles), np.minimum(widths, _FLAT_ANGLE)
+        means, widths = unwrapped(means, middles), np.minimum(widths, FLAT_ANGLE)
         nodes = np.clip(_place_nodes(weights, means, widths), middles - 90, middles + 90)
         cumulative = _below_angles(weights, means, widths, middles, nodes)
     else:
@@ -74,9 +74,9 @@ def copies(
     weights: np.ndarray, means: np.ndarray, widths: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the mixtures of angles with each Gaussian repeated every half-turn."""
-    widths = np.minimum(widths, _FLAT_ANGLE)
-    means = (means[..., None] + _COPIES).reshape(len(means), -1)
-    return weights.repeat(len(_COPIES), 1), means, widths.repeat(len(_COPIES), 1)
+    widths = np.minimum(widths, FLAT_ANGLE)
+    means = (means[..., None] + ANGLE_COPIES).reshape(len(means), -1)
+    return weights.repeat(len(ANGLE_COPIES), 1), means, widths.repeat(len(ANGLE_COPIES), 1)
 
 
 def _below_angles(
@@ -93,7 +93,7 @@ def median_angles(weights: np.ndarray, means: np.ndarray, widths: np.ndarray) ->
     for row in range(len(weights)):
         east = north = 0.0
         for part in range(weights.shape[1]):
-            pull = weights[row, part] * math.exp(-2 * math.radians(min(widths[row, part], _FLAT_ANGLE)) ** 2)
+            pull = weights[row, part] * math.exp(-2 * math.radians(min(widths[row, part], FLAT_ANGLE)) ** 2)
             turn = 2 * math.radians(means[row, part])
             east, north = east + pull * math.sin(turn), north + pull * math.cos(turn)
         # Bisect about the circular mean.
@@ -101,8 +101,8 @@ def median_angles(weights: np.ndarray, means: np.ndarray, widths: np.ndarray) ->
         for _ in range(20):
             before = 0.0
             for part in range(weights.shape[1]):
-                rate = math.sqrt(0.5) / min(widths[row, part], _FLAT_ANGLE)
-                for copy in _COPIES:
+                rate = math.sqrt(0.5) / min(widths[row, part], FLAT_ANGLE)
+                for copy in ANGLE_COPIES:
                     end = ((middle - means[row, part] + 45) % 180 - 45 + copy) * rate
                     if -4.5 < end < 4.5 + 90 * rate:
                         before += weights[row, part] * (_normal_below(end) - _normal_below(end - 90 * rate))

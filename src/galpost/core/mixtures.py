@@ -48,8 +48,11 @@ class Mixtures:
         return len(self.weights)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Mixtures":
-        arrays = (self.weights, self.means, self.factors, self.zeropoints)
-        return Mixtures(self.axes, *(array[rows] for array in arrays))
+        return Mixtures(self.axes, *(array[rows] for array in self.arrays))
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        return self.weights, self.means, self.factors, self.zeropoints
 
     @property
     def quantities(self) -> tuple[Quantity, ...]:

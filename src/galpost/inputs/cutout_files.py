@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ..core import psf_widths
 from ..core.cutout import Cutout
+from ..core.psf_sampling import finest_psfs
 from ..images.headers import shifted
 from ..tables.rows import described
 
@@ -67,7 +68,7 @@ def write_cutout(
 
 def psf_plane(band: Cutout) -> tuple[np.ndarray, dict[str, Any]]:
     """Return a single band's PSF at its finest sampling, with the cards that the reader takes it back by."""
-    pixels, oversampling = (band.fine_psfs and band.fine_psfs[0]) or ((band.psfs or ())[0], 1)
+    pixels, oversampling = finest_psfs(band)[0]
     cards = {"OVERSAMP": oversampling if oversampling != 1 else None, "PSFERROR": band.psf_error}
     return pixels, {keyword: value for keyword, value in cards.items() if value is not None}
 

@@ -47,6 +47,8 @@ class MultiscaleSettings(NetworkSettings):
         width: Of the MLP.
         depth: The number of the MLP's residual blocks.
         components: Gaussians in each posterior.
+        nucleus_components: How many of those stand for galaxies with a nucleus, if it measures one.
+        point_features: Whether it is also told what a point source leaves, and how well the PSF is known.
         dropout: The rate on the last hidden layer.
     """
 
@@ -55,7 +57,12 @@ class MultiscaleSettings(NetworkSettings):
     width: int = Field(512, ge=16, le=4096)
     depth: int = Field(5, ge=0, le=32)
     components: int = Field(6, ge=1, le=32)
+    nucleus_components: int = Field(0, ge=0)
+    point_features: bool = False
     dropout: float = Field(4e-4, ge=0, lt=1)
+
+    def prepare(self, cutout: Cutout) -> preparation.Inputs:
+        return preparation.prepare(cutout, self.point_features)
 
 
 class VggSettings(NetworkSettings):

@@ -1,18 +1,21 @@
 """What runs a network, and the posteriors that its outputs stand for."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
 from ..core.cutout import Cutout
+from ..core.marginals import unwrapped
 from ..core.mixtures import Mixtures
 from ..core.quantities import Quantity, log_units
 from .graph import session_for
 from .model_file import opened, weights_in
 from .preparation import Inputs
 
+_USUAL_ANGLE = 22.5  # turning puts the long axis of the light between 0 and 45 degrees
 Outputs = dict[str, np.ndarray]
 """A network's ``log_weights``, ``means``, ``covariances``, ``crop`` and so on, with a row for each galaxy."""
 
@@ -67,17 +70,29 @@ def in_batches(run: Callable[..., Outputs], arrays: Sequence[Any], size: int) ->
     return {name: np.concatenate([part[name] for part in parts])[:count] for name in parts[0]}
 
 
-def units_of(axes: tuple[Quantity, ...], inputs: Sequence[Inputs]) -> np.ndarray:
-    """Return what takes the network's latent values to physical ones, shape ``(rows, axes)``."""
-    return log_units(axes, *np.array([(one.length_unit, one.flux_unit) for one in inputs]).T)
-
-
-def posteriors_from(
-    axes: tuple[Quantity, ...], outputs: Outputs, units: np.ndarray, zeropoints: np.ndarray
-) -> Mixtures:
-    """Return posteriors in physical units, before any widening."""
+def posteriors_from(axes: tuple[Quantity, ...], outputs: Outputs) -> Mixtures:
+    """Return posteriors in the network's units, before any widening."""
     log_weights, means, covariances = (
         outputs[name].astype(float) for name in ("log_weights", "means", "covariances")
     )
     factors = np.linalg.cholesky(covariances * (1 + 1e-6 * np.eye(len(axes))))
-    return Mixtures(axes, np.exp(log_weights), means + units[:, None], factors, zeropoints)
+    return Mixtures(axes, np.exp(log_weights), means, factors, np.zeros(len(means)))
+
+
+def to_physical(posteriors: Mixtures, inputs: Sequence[Inputs], zeropoints: np.ndarray) -> Mixtures:
+    shifts, senses = (part[:, None] for part in _units(posteriors.axes, inputs))
+    return replace(posteriors, means=shifts + senses * posteriors.means, zeropoints=zeropoints)
+
+
+def to_network(axes: tuple[Quantity, ...], latent: np.ndarray, inputs: Sequence[Inputs]) -> np.ndarray:
+    """Undo `to_physical`, for rows of latent values."""
+    shifts, senses = _units(axes, inputs)
+    values = senses * (latent - shifts)
+    return np.where([axis.transform == "angle" for axis in axes], unwrapped(values, _USUAL_ANGLE), values)
+
+
+def _units(axes: tuple[Quantity, ...], inputs: Sequence[Inputs]) -> tuple[np.ndarray, np.ndarray]:
+    units = [(one.length_unit, one.flux_unit, one.angle_zero, one.angle_sense) for one in inputs]
+    length, flux, zero, sense = np.array(units).T
+    angles = [axis.transform == "angle" for axis in axes]
+    return np.where(angles, zero[:, None], log_units(axes, length, flux)), np.where(angles, sense[:, None], 1)

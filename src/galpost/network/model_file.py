@@ -33,6 +33,8 @@ class Design(Settings):
     model_config = ConfigDict(extra="ignore")
     targets: tuple[Quantity, ...]
     band: list[dict[str, Any]]
+    instrument: list[dict[str, Any]]
+    nucleus: float = 0.0
     network: AnyNetwork
     limits: dict[str, Range | None]
 

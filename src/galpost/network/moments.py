@@ -83,12 +83,12 @@ def galaxy_moments(views: np.ndarray, x: float, y: float) -> np.ndarray:
 
 
 @kernel
-def psf_moments(psf: np.ndarray, x: float, y: float) -> np.ndarray:
-    """Return a PSF's moments about a position in its image, shape ``(PSF_SCALES, ORDERS, ORDERS)``."""
-    moments = np.zeros((PSF_SCALES, ORDERS, ORDERS))
-    for index in range(PSF_SCALES):
-        along_x = _hermite_functions(psf.shape[1], x, SCALES[index])
-        _project(psf, _hermite_functions(psf.shape[0], y, SCALES[index]), along_x, moments[index])
+def psf_moments(psf: np.ndarray, x: float, y: float, scales: np.ndarray) -> np.ndarray:
+    """Return a PSF's moments about a position in its image, shape ``(scales, ORDERS, ORDERS)``."""
+    moments = np.zeros((len(scales), ORDERS, ORDERS))
+    for index in range(len(scales)):
+        along_x = _hermite_functions(psf.shape[1], x, scales[index])
+        _project(psf, _hermite_functions(psf.shape[0], y, scales[index]), along_x, moments[index])
     return moments
 
 
@@ -115,7 +115,7 @@ def characterise(moments: np.ndarray) -> tuple[float, float, float, float, float
 
 
 @kernel
-def _turned(moments: np.ndarray, term: np.ndarray, turn: tuple[bool, int, int]) -> float:
+def turned(moments: np.ndarray, term: np.ndarray, turn: tuple[bool, int, int]) -> float:
     swap, sign_x, sign_y = turn
     value = moments[term[1], term[0]] if swap else moments[term[0], term[1]]
     return value * (sign_y if term[0] % 2 else 1) * (sign_x if term[1] % 2 else 1)
@@ -137,7 +137,7 @@ def write_features(
             features[place], features[place + 1] = math.asinh(5 * light / flux), math.asinh(light / noise / 3)
             place += 2
             for term in EVEN_TERMS if kind else TERMS:
-                ratio = _turned(galaxy[kind, index], term, turn) / (abs(light) + 5 * noise)
+                ratio = turned(galaxy[kind, index], term, turn) / (abs(light) + 5 * noise)
                 features[place] = ratio / math.sqrt(1 + ratio * ratio / 16)
                 place += 1
         features[place] = galaxy[2, index, 0, 0]
@@ -147,5 +147,5 @@ def write_features(
         features[place] = math.log(light) if psf[index, 0, 0] else 0.0
         place += 1
         for term in TERMS:
-            features[place] = _turned(psf[index], term, turn) / light
+            features[place] = turned(psf[index], term, turn) / light
             place += 1

@@ -1,36 +1,49 @@
 """A model as an `Estimator`."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..core.band_names import check_model_bands
 from ..core.cutout import Cutout
 from ..core.errors import RequestError
 from ..core.estimator import Column, Measurements
-from ..core.flags import Evidence, raise_flags
-from .engines import Engine, GraphEngine, posteriors_from, units_of
+from ..core.flags import POINT_LIKE_FWHM, Evidence, raise_flags
+from ..core.mixtures import Mixtures
+from ..core.quantities import NONE_BELOW, NUCLEUS_PRIORS, NUCLEUS_SHARE, RE, RE_MAJOR
+from ..field.binning import binned, unbinned
+from .engines import Engine, GraphEngine, posteriors_from, to_physical
 from .model_file import BUNDLED, ModelName, as_text, digest_of, read_header
 from .preparation import Inputs, Readings
+from .pyramid import WINDOW
 
 Loader = Callable[[Path], Engine]
+
+_LARGEST_BINNED_RADIUS = 24  # pixels; the window then reaches over five radii, where there is sky
+_MOST_BINNING = 24
+_BINNING_ROUNDS, _BINNING_SLACK = 3, 1.5  # a galaxy that overflows the window has a rough radius at first
 
 _COLUMNS = (
     Column("x_centre", "Column of the source's peak in its file, from 0", "pix"),
     Column("y_centre", "Row of the source's peak in its file, from 0", "pix"),
     Column("crop_pixels", "Side of the square that the spatial transformer chose", "pix"),
+    Column("binning", "Side of the squares in which pixels were summed, for a large galaxy", dtype="int32"),
     Column("signal_to_noise", "In the best-matched Gaussian aperture"),
-    Column("sky_noise", "Measured scatter of a sky pixel, in the image's units"),
-    Column("psf_fwhm_pixels", "Width of the given PSF", "pix"),
-    Column("arcsec_per_pixel", "The pixel scale that was used", "arcsec"),
+    Column("sky_noise", "Measured scatter of a sky pixel after any binning, in the image's units"),
+    Column("psf_fwhm_pixels", "Width of the given PSF, after any binning", "pix"),
+    Column("arcsec_per_pixel", "The pixel scale, after any binning", "arcsec"),
 )
+_NUCLEUS_PRIOR = Column("nucleus_prior", "The prior probability of a nucleus", dtype="float64")
 _SCORE_COLUMNS = (
     Column("neighbour_share", "Expected share of neighbours in the light within two observed radii"),
     Column("p_blended", "Probability that neighbours give over a tenth of that light"),
     Column("p_irregular", "Probability of a merger or a disturbed disk"),
-    Column("p_point_like", "Probability of a radius below 0.3 of the PSF's width"),
+    Column("p_point_like", f"Probability of a radius below {POINT_LIKE_FWHM} of the PSF's width"),
     Column("p_no_source", "Probability that nothing detectable is at the position"),
 )
 
@@ -49,10 +62,14 @@ class Predictor:
         self._limits = {name: ends for name, ends in header.design.limits.items() if ends}
         self._prior = header.prior and as_text(header.prior)
         self.axes, self.components = header.design.targets, self._settings.components
+        self._nucleus_prior = header.design.nucleus
+        trained_binning = max(one.get("binning", [1])[-1] for one in header.design.instrument)
+        self._knows_binned = trained_binning > 1 and RE_MAJOR in self.axes
         self.bands = tuple(band["name"] for band in header.design.band)
         self.window, self.field = self._settings.window, self._settings.field
         self.batch_size = 4 * self._settings.batch_size
         self.columns = _COLUMNS + (_SCORE_COLUMNS if self._settings.has_scores else ())
+        self.columns += (_NUCLEUS_PRIOR,) if NUCLEUS_SHARE in self.axes else ()
         _ = self._engine  # so that a damaged file is refused before the run starts
 
     @property
@@ -69,31 +86,99 @@ class Predictor:
         return self._engine.crops(self._prepared(cutouts))
 
     def _prepared(self, cutouts: Sequence[Cutout]) -> list[Inputs]:
-        if any(len(cutout.image) != len(self.bands) for cutout in cutouts):
-            advice = f"`bands={list(self.bands)}`" if len(self.bands) > 1 else "one in `bands`"
-            raise RequestError(f"The model takes {len(self.bands)} band(s), not these. Give {advice}.")
+        check_model_bands(cutouts, self.bands)
+        if NUCLEUS_SHARE not in self.axes and any(cutout.nucleus for cutout in cutouts):
+            raise RequestError(
+                "This model knows no nuclei. Leave out `nucleus`, or use another model or fit."
+            )
         return list(map(self._engine.prepare, cutouts))
 
     def measure(self, cutouts: Sequence[Cutout]) -> Measurements:
-        inputs = self._prepared(cutouts)
-        outputs = self._engine.run(inputs)
-        zeropoints = np.array([cutout.zeropoint for cutout in cutouts], float)
-        readings = dict(zip(Readings._fields, np.array([one.readings for one in inputs]).T, strict=True))
-        posteriors = posteriors_from(self.axes, outputs, units_of(self.axes, inputs), zeropoints)
-        posteriors = posteriors.widened(self._widening.at(readings["signal_to_noise"]))
+        seen, binnings = list(cutouts), np.ones(len(cutouts), int)
+        posteriors, readings = self._look_at(seen)
+        for _ in range(_BINNING_ROUNDS if self._knows_binned else 0):
+            changes = _rebinned(cutouts, posteriors, binnings)
+            if not (rows := list(changes)):
+                break
+            for row in rows:
+                binnings[row], seen[row] = changes[row]
+            again, more = self._look_at([seen[row] for row in rows])
+            for whole, part in zip(
+                (*posteriors.arrays, *readings.values()), (*again.arrays, *more.values()), strict=True
+            ):
+                whole[rows] = part
 
-        scores = 0.5 + np.tanh(outputs["scores"].astype(float).T / 2) / 2 if "scores" in outputs else ()
-        origins = np.array([cutout.origin for cutout in cutouts])
-        values = (
-            *(readings["x"] + origins[:, 0], readings["y"] + origins[:, 1], outputs["crop"]),
-            *(readings["signal_to_noise"], readings["noise"], readings["psf_fwhm_pixels"]),
-            *(np.array([cutout.pixel_scale for cutout in cutouts]), *scores),
-        )
-        extras = {column.name: value for column, value in zip(self.columns, values, strict=True)}
-        flags = raise_flags(Evidence(cutouts, posteriors, readings | extras, self._limits))
+        flags = raise_flags(Evidence(seen, posteriors, readings, self._limits))
         if not self._settings.uses_psf:
             del flags["no_psf"]
-        return Measurements(posteriors, flags, extras)
+        places = np.column_stack([readings["x"], readings["y"]])
+        centres = [
+            unbinned(one, binning, *place)
+            for one, binning, place in zip(seen, binnings.tolist(), places.tolist(), strict=True)
+        ]
+        extras = dict(zip(("x_centre", "y_centre"), np.array(centres).T, strict=True))
+        extras |= {
+            "binning": binnings,
+            "crop_pixels": readings["crop"] * binnings,
+            "sky_noise": readings["noise"],
+        }
+        return Measurements(
+            posteriors, flags, {one.name: (readings | extras)[one.name] for one in self.columns}
+        )
+
+    def _look_at(self, cutouts: Sequence[Cutout]) -> tuple[Mixtures, dict[str, np.ndarray]]:
+        """Run the network once, and return its posteriors and all that was read from the pixels."""
+        inputs = self._prepared(cutouts)
+        outputs = self._engine.run(inputs)
+        readings = dict(zip(Readings._fields, np.array([one.readings for one in inputs]).T, strict=True))
+        readings |= {
+            "crop": outputs["crop"],
+            "arcsec_per_pixel": np.array([one.pixel_scale for one in cutouts]),
+        }
+        zeropoints = np.array([cutout.zeropoint for cutout in cutouts], float)
+        posteriors = to_physical(posteriors_from(self.axes, outputs), inputs, zeropoints)
+        posteriors = posteriors.widened(self._widening.at(readings["signal_to_noise"]))
+        if NUCLEUS_SHARE in self.axes:
+            wanted = readings[_NUCLEUS_PRIOR.name] = np.array(
+                [NUCLEUS_PRIORS[cutout.nucleus] for cutout in cutouts]
+            )
+            posteriors = with_nucleus_prior(posteriors, self._nucleus_prior, wanted)
+        if "scores" in outputs:
+            scores = 0.5 + np.tanh(outputs["scores"].astype(float).T / 2) / 2
+            readings |= {column.name: score for column, score in zip(_SCORE_COLUMNS, scores, strict=True)}
+        if RE in self.axes:
+            widths = readings["psf_fwhm_pixels"] * readings["arcsec_per_pixel"]
+            below = posteriors.probability_below(RE.name, POINT_LIKE_FWHM * widths)
+            # Without a PSF, only the network's own score can tell its width.
+            readings["p_point_like"] = np.where(np.isnan(widths), readings.get("p_point_like", np.nan), below)
+        return posteriors, readings
+
+
+def with_nucleus_prior(posteriors: Mixtures, trained: float, wanted: np.ndarray) -> Mixtures:
+    """Exchange the prior probability of a nucleus. That is exact, since each Gaussian has one or has none."""
+    has_one = posteriors.means[..., posteriors.axis(NUCLEUS_SHARE.name)] > NONE_BELOW
+    weights = posteriors.weights * np.where(
+        has_one, wanted[:, None] / trained, (1 - wanted[:, None]) / (1 - trained)
+    )
+    return replace(posteriors, weights=weights / weights.sum(1, keepdims=True))
+
+
+def _rebinned(
+    cutouts: Sequence[Cutout], posteriors: Mixtures, binnings: np.ndarray
+) -> dict[int, tuple[int, Cutout]]:
+    """Return, by row, a new binning and the binned cutout, where a galaxy is too large or small."""
+    scales = np.array([cutout.pixel_scale for cutout in cutouts])
+    large = posteriors.probability_below(RE_MAJOR.name, _LARGEST_BINNED_RADIUS * scales) < 0.5
+    changes = {}
+    for row in np.flatnonzero(large | (binnings > 1)).tolist():
+        radius = posteriors[row : row + 1].summary(RE_MAJOR.name, np.zeros(0))[0, 0] / scales[row]
+        binning = min(math.ceil(radius / _LARGEST_BINNED_RADIUS), _MOST_BINNING)
+        wide = cutouts[row].wider(binning * WINDOW)
+        # Binning gains nothing once the window holds the whole image.
+        binning = min(binning, math.ceil(max(wide.image.shape) / WINDOW))
+        if not 1 / _BINNING_SLACK < binning / binnings[row] < _BINNING_SLACK:
+            changes[row] = binning, binned(wide, binning)
+    return changes
 
 
 @lru_cache(maxsize=8)

@@ -11,22 +11,25 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core import psf_widths
-from ..core.cutout import Cutout, window_slices
+from ..core.cutout import Cutout, FinePsf, window_slices
 from ..core.errors import RowError
 from ..core.jit import kernel
+from ..core.psf_sampling import finest_psfs
 from ..field.noise import relative_scatter, uniform_noise
 from ..field.sky import measure_sky, window_pixels
-from . import moments, pyramid
+from . import moments, points, pyramid
 
 VIEW_UNIT = 100.0  # views hold percentages of the rough flux
 LARGEST_VIEW_VALUE = 6e4  # fits half precision
 _ASSUMED_FWHM = 4.0  # pixels; only sets the smoothing for centring where there is no PSF
 _LAG_SAMPLES = 600
+_PSF_SCALES = np.array([*moments.SCALES[: moments.PSF_SCALES], 0.45])  # the last is for undersampled PSFs
 
 # Each band's features open with these.
 LOG_FLUX, LOG_SIZE = 0, 1
 _SCALARS = 13
-FEATURES_PER_BAND = _SCALARS + moments.GALAXY_FEATURES + moments.PSF_FEATURES
+_USUAL_FEATURES = _SCALARS + moments.GALAXY_FEATURES + moments.PSF_FEATURES
+_PSF_SCALARS = 6
 
 
 class Readings(NamedTuple):
@@ -56,13 +59,18 @@ class Readings(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    """One galaxy as a network takes it, and the units of the network's lengths and fluxes."""
+    """One galaxy as a network takes it, and the units of the network's lengths and fluxes.
+
+    The position angle is `angle_zero` plus `angle_sense` times the network's.
+    """
 
     planes: np.ndarray
     features: np.ndarray
     length_unit: float
     flux_unit: float
     readings: Readings
+    angle_zero: float = 0.0
+    angle_sense: int = 1
 
 
 class _Band(NamedTuple):
@@ -75,16 +83,39 @@ class _Band(NamedTuple):
     correlations: tuple[float, float]
 
 
-def prepare(cutout: Cutout) -> Inputs:
+class _Kernel(NamedTuple):
+    """A PSF, with its peak at the sample ``(x, y)``, its width in pixels, and its moments about that peak."""
+
+    psf: FinePsf
+    x: float
+    y: float
+    fwhm: float
+    moments: np.ndarray
+
+
+_NO_KERNEL = _Kernel(
+    FinePsf(np.zeros((1, 1), np.float32), 1),
+    0,
+    0,
+    math.nan,
+    np.zeros((len(_PSF_SCALES), moments.ORDERS, moments.ORDERS)),
+)
+
+
+def features_per_band(point_features: bool) -> int:
+    return _USUAL_FEATURES + point_features * (_PSF_SCALARS + points.POINT_FEATURES)
+
+
+def prepare(cutout: Cutout, point_features: bool = False) -> Inputs:
     """Return the views, shape ``(bands, LEVELS, 2, SIDE, SIDE)``, and the features of a cutout."""
     rows, columns = window_slices(cutout.image.shape, cutout.x, cutout.y, pyramid.WINDOW)
     bands = [_measure_band(cutout, band) for band in range(len(cutout.image))]
-    kernels = [_describe_psf(psf.tobytes(), psf.shape) for psf in cutout.psfs or ()]
-    kernels = kernels or [(math.nan, np.zeros((moments.PSF_SCALES, moments.ORDERS, moments.ORDERS)))] * len(
-        bands
-    )
+    kernels = [
+        _kernel(one.pixels.tobytes(), one.pixels.shape, one.oversampling) for one in finest_psfs(cutout)
+    ]
+    kernels = kernels or [_NO_KERNEL] * len(bands)
 
-    first, fwhm = bands[0], kernels[0][0]
+    first, fwhm = bands[0], kernels[0].fwhm
     stated_x, stated_y = float(cutout.x - columns.start), float(cutout.y - rows.start)
     smoothing = min(fwhm, 16.0) if cutout.psfs else _ASSUMED_FWHM
     x, y = pyramid.find_centre(first.image, first.mask, first.sky, first.noise, stated_x, stated_y, smoothing)
@@ -104,16 +135,32 @@ def prepare(cutout: Cutout) -> Inputs:
     geometry = [part * sign for vector in vectors for part, sign in zip(vector, turn[1:], strict=True)]
 
     planes = np.empty((len(bands), *views[0].shape), np.float32)
-    features = np.empty((len(bands), FEATURES_PER_BAND), np.float32)
-    for index, (band, (width, psf_moments)) in enumerate(zip(bands, kernels, strict=True)):
+    features = np.zeros((len(bands), features_per_band(point_features)), np.float32)
+    for index, (band, one) in enumerate(zip(bands, kernels, strict=True)):
         band_flux = flux * first.noise / band.noise
         _turn_views(views[index], VIEW_UNIT / band_flux, turn, planes[index])
-        moments.write_features(features[index, _SCALARS:], measured[index], psf_moments, band_flux, turn)
+        moments.write_features(features[index, _SCALARS:], measured[index], one.moments, band_flux, turn)
         features[index, :_SCALARS] = (
-            *(math.log(band_flux), math.log(size), math.log(width) if cutout.psfs else 0.0),
+            *(math.log(band_flux), math.log(size), math.log(one.fwhm) if cutout.psfs else 0.0),
             *(cutout.psfs is None, cutout.psf_from_fwhm, cutout.sigma is None),
             *(*band.correlations, math.asinh(signal_to_noise), *geometry),
         )
+        if point_features and cutout.psfs:
+            further, step = features[index, _USUAL_FEATURES:], float(one.psf.oversampling)
+            further[:_PSF_SCALARS] = _psf_scalars(one, cutout.psf_uncertainty, turn)
+            point = points.point_source(
+                one.psf.pixels, step, one.x - offset[0] * step, one.y - offset[1] * step
+            )
+            points.write_point_features(
+                further[_PSF_SCALARS:],
+                views[index][0],
+                point,
+                offset,
+                measured[index][0],
+                one.moments,
+                band_flux,
+                turn,
+            )
     if not np.isfinite(features).all():
         raise RowError("The pixel values span too wide a range to measure. Mask the corrupt ones.", "failed")
     readings = Readings(
@@ -127,7 +174,34 @@ def prepare(cutout: Cutout) -> Inputs:
         psf_fwhm_pixels=fwhm,
         signal_to_noise=signal_to_noise,
     )
-    return Inputs(planes, features.ravel(), size * cutout.pixel_scale, readings.flux, readings)
+    return Inputs(
+        planes,
+        features.ravel(),
+        size * cutout.pixel_scale,
+        readings.flux,
+        readings,
+        *_angle_units(cutout, turn),
+    )
+
+
+def _angle_units(cutout: Cutout, turn: tuple[bool, int, int]) -> tuple[float, int]:
+    """Return the position angle of the turned image's x axis, and whether it rises towards the y axis."""
+    swap, sign_x, sign_y = turn
+    steps = [(-1, 0), (0, 1)] if cutout.sky_matrix is None else cutout.sky_matrix.T.tolist()
+    (east, north), (up_east, up_north) = steps[::-1] if swap else steps
+    sense = sign_x * sign_y * (1 if north * up_east > east * up_north else -1)
+    return math.degrees(math.atan2(east, north)), sense
+
+
+def _psf_scalars(one: _Kernel, error: float, turn: tuple[bool, int, int]) -> tuple[float, ...]:
+    """Return how well a PSF is known, how soon its image ends, and its core where the pixels miss that."""
+    reach = min(one.psf.pixels.shape) / 2 / one.psf.oversampling / one.fwhm
+    known = math.log(error / 0.01 + 0.2), min(math.log(reach / 4), 0)
+    if one.psf.oversampling < 2:
+        return *known, 0, 0, 0, 0
+    core, light = one.moments[-1], max(one.moments[-1, 0, 0], 0) + 1e-3
+    elongation = (core[0, 2] - core[2, 0]) * (-1 if turn[0] else 1)
+    return *known, 1, light, (core[0, 2] + core[2, 0]) / light, elongation / light
 
 
 def _measure_band(cutout: Cutout, band: int) -> _Band:
@@ -144,12 +218,15 @@ def _measure_band(cutout: Cutout, band: int) -> _Band:
 
 
 @lru_cache(maxsize=64)
-def _describe_psf(pixels: bytes, shape: tuple[int, int]) -> tuple[float, np.ndarray]:
-    """Return a PSF's width, and its moments about its own peak."""
+def _kernel(pixels: bytes, shape: tuple[int, int], oversampling: float) -> _Kernel:
     psf = np.frombuffer(pixels, np.float32).reshape(shape).copy()
     fwhm, (row, column) = psf_widths.fwhm(psf), divmod(int(psf.argmax()), shape[1])
-    x, y = pyramid.find_centre(psf, np.zeros(shape, bool), 0.0, 0.0, float(column), float(row), fwhm)
-    return fwhm, moments.psf_moments(psf, x, y)
+    # It is centred as a star would be, whose smoothing is at least 3 pixels.
+    x, y = pyramid.find_centre(
+        psf, np.zeros(shape, bool), 0.0, 0.0, float(column), float(row), max(fwhm, 3.0 * oversampling)
+    )
+    measured = moments.psf_moments(psf, x, y, _PSF_SCALES * oversampling)
+    return _Kernel(FinePsf(psf, oversampling), x, y, fwhm / oversampling, measured)
 
 
 @kernel

@@ -10,7 +10,12 @@ from ..core.jit import kernel
 from . import sersic
 from .fourier import Grid, grid_for, waves
 
-_BANDWIDTHS = (1.0, 1.25, 1.5, 2.0, 3.0)  # few, so that grids are shared
+_BANDWIDTHS = (
+    1.0,
+    1.25,
+    1.5,
+    2.0,
+)  # few, so that grids are shared; a square pixel passes nothing at the last
 _LOST_POWER = 1e-5  # an rms error of 0.3% on a point source, and far less on a galaxy
 
 

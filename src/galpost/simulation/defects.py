@@ -1,8 +1,11 @@
-"""Bad pixels, and the masks that users put over neighbours."""
+"""Bad pixels, the masks that users put over neighbours, and a sky that was measured badly."""
 
 import numpy as np
 
+from ..core.cutout import window_slices
 from .draws import Dice
+
+_KINDS = ("line", "patch", "core", "saturation", "scattered", "neighbours", "neighbours", "cosmic ray")
 
 
 def damage(
@@ -22,7 +25,7 @@ def damage(
     reach = dice.log_uniform(3, max(image.shape) / 2)
     column = min(max(round(dice.gauss(x, reach)), 0), image.shape[1] - 1)
     row = min(max(round(dice.gauss(y, reach)), 0), image.shape[0] - 1)
-    match dice.choice(("line", "patch", "core", "scattered", "neighbours", "neighbours", "cosmic ray")):
+    match dice.choice(_KINDS):
         case "line" if dice.chance(0.5):
             mask[:, column : column + dice.randint(1, 4)] = True
         case "line":
@@ -31,6 +34,9 @@ def damage(
             _mask_circle(mask, column, row, dice.log_uniform(1, 1 + reach))
         case "core":
             _mask_circle(mask, x, y, dice.uniform(0.7, 4))
+        case "saturation":
+            peak = image[window_slices(image.shape, x, y, 5)].max(initial=0)
+            mask |= image > max(peak * dice.log_uniform(0.1, 0.95), 30 * noise)
         case "scattered":
             count = round(mask.size * dice.log_uniform(0.0005, 0.1))
             mask.reshape(-1)[dice.arrays.integers(mask.size, size=count)] = True
@@ -40,6 +46,17 @@ def damage(
             image[row : row + dice.randint(1, 3), column : column + dice.randint(1, 3)] += (
                 dice.log_uniform(5, 300) * noise
             )
+
+
+def oversubtract(dice: Dice, image: np.ndarray) -> None:
+    """Take part of a smoothed copy from an image, as a sky that is measured on a fine mesh does."""
+    width = dice.log_uniform(12, 64)
+    along_y, along_x = (
+        np.exp(-((np.subtract.outer(*2 * [np.arange(side, dtype=np.float32)]) / width) ** 2) / 2)
+        for side in image.shape
+    )
+    smooth = (along_y / along_y.sum(1, keepdims=True)) @ image @ (along_x / along_x.sum(0))
+    image -= dice.uniform(0.1, 0.8) * smooth
 
 
 def _mask_circle(mask: np.ndarray, x: float, y: float, radius: float) -> None:

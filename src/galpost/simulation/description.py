@@ -25,6 +25,14 @@ class LogUniformRadii(Settings):
     bulge_to_disk: PositiveRange = (0.08, 0.9)
 
 
+class PixelRadii(Settings):
+    """A semi-major radius in pixels that is uniform in its logarithm."""
+
+    law: Literal["pixels"]
+    pixels: PositiveRange
+    bulge_to_disk: PositiveRange = (0.08, 0.9)
+
+
 class MagnitudeRadii(Settings):
     """A semi-major radius of `arcsec` at `magnitude`, with a `slope` and `scatter` in dex."""
 
@@ -41,26 +49,33 @@ class Population(Settings):
 
     Attributes:
         weight: Relative share of the scenes.
+        groups: It is seen by the instruments of these groups.
         magnitude: Range of total magnitudes, with counts that rise by `counts_slope` dex a magnitude.
         signal_to_noise: A log-uniform range that sets the brightness, in place of `magnitude`.
         faintest_signal_to_noise: Fainter galaxies are drawn again, as no catalogue would list them.
         pure_disk: Share with ``bt`` of 0. The rest have both components.
         pure_bulge: Share with ``bt`` of 1.
         bt_power: Their ``bt`` is a uniform number raised to this power.
+        sersic_n: A log-uniform range. Each galaxy is then one profile of the disk's shape, with no ``bt``.
         twist_degrees: Largest angle between the bulge and the disk.
         spiral: Share of disks with arms, bars, rings and knots.
         lopsidedness: Half of those are lopsided, with an amplitude of up to this.
         knot_light: The most light that their knots add, relative to the smooth disk.
+        dust: Share of the inclined spirals that have a dust lane.
         disturbed: Share of disks that are very lopsided and broken into large clumps.
         merging: Share of galaxies with a close companion of comparable brightness.
+        nucleated: Whether they can have a nucleus. Stars cannot.
     """
 
     weight: Positive = 1.0
+    groups: tuple[str, ...] = ("",)
     magnitude: Range | None = None
     counts_slope: float = 0.0
     signal_to_noise: PositiveRange | None = None
     faintest_signal_to_noise: NonNegative = 0.0
-    radius: Annotated[UniformRadii | LogUniformRadii | MagnitudeRadii, Field(discriminator="law")]
+    radius: Annotated[
+        UniformRadii | LogUniformRadii | PixelRadii | MagnitudeRadii, Field(discriminator="law")
+    ]
     pure_disk: Share = 0.125
     pure_bulge: Share = 0.125
     bt_power: Positive = 1.0
@@ -68,12 +83,20 @@ class Population(Settings):
     bulge_n: PositiveRange = (3.5, 5.0)
     disk_axis_ratio: PositiveRange = (0.25, 1.0)
     bulge_axis_ratio: PositiveRange = (0.25, 1.0)
+    sersic_n: PositiveRange | None = None
     twist_degrees: NonNegative = 15.0
     spiral: Share = 0.0
     lopsidedness: Share = 0.3
     knot_light: Share = 0.2
+    dust: Share = 0.0
     disturbed: Share = 0.0
     merging: Share = 0.0
+    nucleated: bool = True
+
+    @property
+    def indices(self) -> tuple[float, ...]:
+        """The ends of its ranges of Sérsic index."""
+        return self.sersic_n or self.disk_n + self.bulge_n
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -83,33 +106,11 @@ class Population(Settings):
             raise ValueError("the radius law 'magnitude' needs a magnitude range")
         if self.pure_disk + self.pure_bulge > 1:
             raise ValueError("pure_disk and pure_bulge add up to more than 1")
-        if not all(INDEX_RANGE[0] <= n <= INDEX_RANGE[1] for n in self.disk_n + self.bulge_n):
+        if not all(INDEX_RANGE[0] <= n <= INDEX_RANGE[1] for n in self.indices):
             raise ValueError(f"Sérsic indices must lie within {INDEX_RANGE}")
         if max(self.disk_axis_ratio + self.bulge_axis_ratio) > 1:
             raise ValueError("axis ratios cannot exceed 1")
         return self
-
-
-class Instrument(Settings):
-    """A camera and its range of conditions.
-
-    Attributes:
-        weight: Relative share of the scenes.
-        pixel_scale: Arcseconds a pixel.
-        zeropoint: Magnitude of a flux of 1.
-        psf_fwhm_arcsec: Log-uniform range of the seeing.
-        noise: Log-uniform range of a sky pixel's standard deviation.
-        psf_files: Images to use in place of simulated PSFs; a pattern such as ``psfs/*.fits``.
-        sky_files: Blank-sky images whose pixels are resampled in place of simulated noise; a pattern.
-    """
-
-    weight: Positive = 1.0
-    pixel_scale: Positive = 0.168
-    zeropoint: float = 27.0
-    psf_fwhm_arcsec: PositiveRange = (0.55, 1.0)
-    noise: PositiveRange = (0.03, 0.08)
-    psf_files: Path | None = None
-    sky_files: Path | None = None
 
 
 class Band(Settings):
@@ -128,13 +129,18 @@ class Conditions(Settings):
         stamp_pixels: Ranges of the stamp's side, one of which is picked for each scene.
         offset: The galaxy is up to a pixel, or now and then a PSF width, from its stated position.
         neighbours: Other galaxies and stars, at a density that varies from field to field.
+        crowding: Not a share, but the log-uniform range of a further factor on that density.
         correlated_noise: Noise as resampling leaves it.
         shot_noise: The sources' own photon noise.
         uneven_sky: Ripples and gradients in the sky level, and steps in depth.
+        oversubtracted: The sky was measured too close to the sources, and took some of their light.
         noise_map: The cutout comes with its noise map.
-        bad_pixels: Masked columns, patches, cores or neighbours, and unmasked cosmic rays.
+        bad_pixels: Masked columns, patches, saturated cores or neighbours, and unmasked cosmic rays.
         edge: The target is anywhere in the stamp rather than at its middle.
         psf_error: The true PSF differs from the given one, typically by 1% in size or shape.
+        psf_error_stated: The cutout states the PSF's error, of up to 15%, in place of that.
+        psf_exact: The cutout states that the PSF has no error, in place of both.
+        psf_cut: The given PSF is cut off, 1.2 to 3 widths from its centre.
         psf_stretch: Not a share, but the range of a further factor on the true PSF's size.
         psf_width_only: Only the PSF's width is given.
         no_psf: Nothing is known of the PSF.
@@ -145,23 +151,79 @@ class Conditions(Settings):
     )
     offset: Share = 0.0
     neighbours: Share = 0.0
+    crowding: PositiveRange = (1.0, 1.0)
     correlated_noise: Share = 0.0
     shot_noise: Share = 0.0
     uneven_sky: Share = 0.0
+    oversubtracted: Share = 0.0
     noise_map: Share = 0.0
     bad_pixels: Share = 0.0
     edge: Share = 0.0
     psf_error: Share = 0.0
+    psf_error_stated: Share = 0.0
+    psf_exact: Share = 0.0
+    psf_cut: Share = 0.0
     psf_stretch: PositiveRange = (1.0, 1.0)
     psf_width_only: Share = 0.0
     no_psf: Share = 0.0
 
 
+class Instrument(Settings):
+    """A camera and its range of conditions.
+
+    Attributes:
+        weight: Relative share of the scenes.
+        group: Chooses the populations that it sees.
+        conditions: Its own, in place of the simulation's.
+        pixel_scale: Arcseconds a pixel.
+        zeropoint: Magnitude of a flux of 1.
+        psf_fwhm_arcsec: Log-uniform range of the seeing or, in `space`, of the wavelength over the aperture.
+        space: Its PSFs are those of diffraction, with rings and spikes.
+        drizzled: Share of its images in `space` that are resampled from pixels up to 2.3 times as wide.
+        binning: Its pixels are summed in squares, whose side is log-uniform in this range.
+        noise: Log-uniform range of a sky pixel's standard deviation.
+        psf_files: Images to use in place of simulated PSFs; a pattern such as ``psfs/*.fits``.
+        sky_files: Blank-sky images whose pixels are resampled in place of simulated noise; a pattern.
+    """
+
+    weight: Positive = 1.0
+    group: str = ""
+    conditions: Conditions | None = None
+    pixel_scale: Positive = 0.168
+    zeropoint: float = 27.0
+    psf_fwhm_arcsec: PositiveRange = (0.55, 1.0)
+    space: bool = False
+    drizzled: Share = 0.0
+    binning: tuple[Annotated[int, Field(ge=1)], Annotated[int, Field(ge=1, le=32)]] = (1, 1)
+    noise: PositiveRange = (0.03, 0.08)
+    psf_files: Path | None = None
+    sky_files: Path | None = None
+
+
 class Simulation(Settings):
-    """Everything that scenes are drawn from."""
+    """Everything that scenes are drawn from.
+
+    Attributes:
+        nucleus: Share of the galaxies with a central point source, whose share of the light is uniform.
+    """
 
     population: tuple[Population, ...] = Field(min_length=1)
     instrument: tuple[Instrument, ...] = Field((Instrument(),), min_length=1)
     band: tuple[Band, ...] = Field((Band(),), min_length=1)
     conditions: Conditions = Conditions()
     largest_radius_pixels: Positive = 200.0
+    nucleus: Share = 0.0
+
+    @model_validator(mode="after")
+    def _check_groups(self) -> Self:
+        if unseen := {one.group for one in self.instrument}.difference(*(p.groups for p in self.population)):
+            raise ValueError(f"no population is in the instruments' group {min(unseen)!r}")
+        return self
+
+    def seen_by(self, instrument: Instrument) -> Self:
+        """Return the part that concerns one instrument."""
+        populations = tuple(one for one in self.population if instrument.group in one.groups)
+        conditions = instrument.conditions or self.conditions
+        return self.model_copy(
+            update={"instrument": (instrument,), "population": populations, "conditions": conditions}
+        )

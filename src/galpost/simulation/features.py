@@ -1,7 +1,7 @@
-"""What makes a real disk differ from a smooth profile: arms, bars, rings, lopsidedness and knots."""
+"""What makes a real disk differ from a smooth profile: arms, bars, rings, lopsidedness, knots and dust."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,21 +24,22 @@ class Features:
     Attributes:
         offsets: The lattice on which `ripples` are sampled, along either axis.
         ripples: Signed light on that lattice.
-        knots: Rows of x, y and share.
-        knot_width: The Gaussian width of each knot.
+        knots: Rows of x, y, share and Gaussian width. Those of a dust lane are negative.
+        bulge_dimming: The share of the bulge's light that is among what they take away.
     """
 
     offsets: np.ndarray
     ripples: np.ndarray
     knots: np.ndarray
-    knot_width: float
+    bulge_dimming: float = 0.0
 
     def points(self, flux: float) -> np.ndarray:
         """Return all the light as rows of x, y and flux."""
         rows, columns = np.nonzero(self.ripples)
         lattice = np.column_stack([self.offsets[columns], self.offsets[rows], self.ripples[rows, columns]])
-        spread = np.column_stack([_GAUSSIAN.real, _GAUSSIAN.imag, np.zeros(len(_GAUSSIAN))]) * self.knot_width
-        knots = (self.knots[:, None] * (1, 1, 1 / len(spread)) + spread).reshape(-1, 3)
+        x, y, share, width = self.knots.T[..., None]
+        places = (x + 1j * y + width * _GAUSSIAN).ravel()
+        knots = np.column_stack([places.real, places.imag, share.repeat(len(_GAUSSIAN)) / len(_GAUSSIAN)])
         return np.vstack([lattice, knots]) * (1, 1, flux)
 
     def spectrum(self, grid: Grid, disk: Component) -> np.ndarray:
@@ -46,11 +47,11 @@ class Features:
         k = grid.wavenumbers
         # Rolling off at the lattice's Nyquist limit interpolates smoothly between its points.
         smooth = np.exp(-(np.minimum(k * np.float32((self.offsets[1] - self.offsets[0]) / 2.6), 2) ** 4))
-        blur = np.exp(-(np.minimum(k * np.float32(self.knot_width), 6) ** 2) / 2)
+        blur = np.exp(-(np.minimum(k * self.knots[:, 3:].astype(np.float32), 6) ** 2) / 2)
         along_x = np.vstack(
             [
                 self.ripples.astype(np.complex64) @ (waves(k, disk.x + self.offsets) * smooth),
-                self.knots[:, 2:].astype(np.float32) * waves(k, disk.x + self.knots[:, 0]) * blur,
+                self.knots[:, 2:3].astype(np.float32) * waves(k, disk.x + self.knots[:, 0]) * blur,
             ]
         ) * np.float32(disk.flux)
         along_y = np.vstack(
@@ -82,11 +83,41 @@ def draw_features(dice: Dice, population: Population, disk: Component, disturbed
     azimuths = dice.arrays.uniform(0, 2 * np.pi, count)
     places = radii * (np.cos(azimuths) + 1j * disk.axis_ratio * np.sin(azimuths)) * np.exp(1j * disk.angle)
     shares = dice.arrays.exponential(size=count)
+    width = disk.radius * (dice.uniform(0.03, 0.3) if disturbed else dice.log_uniform(0.004, 0.12))
     return Features(
         offsets=disk.radius * _LATTICE,
         ripples=_ripples(_LATTICE, growth, disk.axis_ratio, disk.angle, np.array(modes)),
-        knots=np.column_stack([places.real, places.imag, light * shares / shares.sum()]),
-        knot_width=disk.radius * (dice.uniform(0.03, 0.3) if disturbed else dice.log_uniform(0.01, 0.12)),
+        knots=np.column_stack(
+            [places.real, places.imag, light * shares / shares.sum(), np.full(count, width)]
+        ),
+    )
+
+
+def with_dust(dice: Dice, features: Features, disk: Component, bulge: Component) -> Features:
+    """Add a dark lane along the near side of an inclined disk, as a string of knots that take light away."""
+    width = disk.radius * min(dice.uniform(0.04, 0.1), 0.5 * disk.axis_ratio)
+    spacing, turn = 1.5 * width, np.exp(1j * disk.angle)
+    along = np.arange(-1, 1, spacing / (1.6 * disk.radius))
+    across = dice.uniform(-0.6, 0.6) * disk.axis_ratio * np.sqrt(1 - along**2)
+    places = disk.radius * (1.6 * along + 1j * across) * turn
+    # The median over a knot keeps a bulge's cusp from making it darker than the light around it.
+    under = [
+        np.median(_brightness(part, places[:, None] + width * _GAUSSIAN), axis=1) for part in (disk, bulge)
+    ]
+    lost = dice.uniform(0.2, 0.7) * math.sqrt(2 * math.pi) * width * spacing * np.array(under)
+    lane = np.column_stack([places.real, places.imag, -lost.sum(0) / disk.flux, np.full(len(places), width)])
+    dimming = lost[1].sum() / bulge.flux if bulge.flux else 0.0
+    return replace(features, knots=np.vstack([features.knots, lane]), bulge_dimming=dimming)
+
+
+def _brightness(part: Component, places: np.ndarray) -> np.ndarray:
+    """Return the light in a pixel at offsets that are given as complex numbers."""
+    turned = places * np.exp(-1j * part.angle) / part.radius
+    squares = turned.real**2 + (turned.imag / part.axis_ratio) ** 2
+    growth = sersic.curve_for(sersic.tables().growth, part.n)
+    inner, outer = (np.interp(factor * squares, sersic.nodes(), growth) for factor in (0.95, 1.05))
+    return np.asarray(
+        part.flux * (outer - inner) / (0.1 * np.pi * squares * part.radius**2 * part.axis_ratio)
     )
 
 

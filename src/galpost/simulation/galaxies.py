@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.errors import RequestError
-from ..core.quantities import STRUCTURE
+from ..core.quantities import ANGLE, AXIS_RATIO, BT, FLUX, NUCLEUS_SHARE, RE, RE_MAJOR, SERSIC_N
 from ..render.profiles import Component, Psf, grid_covering, spectrum_of
 from ..render.structure import NO_POINTS, structure_of
 from .description import Band, Population
 from .draws import Dice
-from .features import Features, draw_features
+from .features import Features, draw_features, with_dust
 
 _ATTEMPTS = 2000
+_INCLINED, _DUSTY_BT = 0.5, 0.8  # a lane shows only below this axis ratio and this bt
 
 
 class Observing(NamedTuple):
@@ -39,12 +40,19 @@ class Undrawable(RequestError):
 
 @dataclass(frozen=True)
 class Galaxy:
-    """A disk and a bulge with one centre, in pixels and the image's units."""
+    """A disk and a bulge with one centre, in pixels and the image's units.
+
+    Attributes:
+        nucleus: The flux of a point source there.
+        is_single: Whether `disk` stands for a galaxy that is not made of a bulge and a disk.
+    """
 
     disk: Component
     bulge: Component
     features: Features | None = None
     disturbed: bool = False
+    nucleus: float = 0.0
+    is_single: bool = False
 
     @property
     def brighter_part(self) -> Component:
@@ -66,7 +74,8 @@ class Galaxy:
         return self.scaled(*(10 ** (-0.4 * colour) for colour in colours))
 
     def image(self, psf: Psf, shape: tuple[int, int]) -> np.ndarray:
-        parts = [part for part in (self.disk, self.bulge) if part.flux]
+        point = Component(self.nucleus, self.disk.x, self.disk.y, 0.0)
+        parts = [part for part in (self.disk, self.bulge, point) if part.flux]
         # Knots and arms are sharp, and lie far out in the disk.
         reach = [self.disk._replace(axis_ratio=0.1)] if self.features else []
         grid = grid_covering(parts + reach, psf, shape)
@@ -79,13 +88,22 @@ class Galaxy:
         """Return the catalogue's quantities, and each component's parameters; NaN for an absent one."""
         points = self.features.points(self.disk.flux) if self.features else NO_POINTS
         whole = structure_of(self.disk, self.bulge, points)
+        split = math.nan if self.is_single else 1.0
         truth = {
-            quantity.name: value * pixel_scale if quantity.scaling == "length" else value
-            for quantity, value in zip(STRUCTURE, whole[:5], strict=True)
+            BT.name: split * min(whole.bt * (1 - (self.features.bulge_dimming if self.features else 0)), 1),
+            RE.name: whole.radius * pixel_scale,
+            RE_MAJOR.name: whole.major_radius * pixel_scale,
+            AXIS_RATIO.name: whole.axis_ratio,
+            FLUX.name: whole.flux,
+            SERSIC_N.name: whole.sersic_n,
+            ANGLE.name: math.degrees(whole.angle) % 180 - 90,
+            NUCLEUS_SHARE.name: self.nucleus / (self.nucleus + whole.flux),
         }
         for name, part in (("disk", self.disk), ("bulge", self.bulge)):
-            present = 1.0 if part.flux else math.nan
-            truth[f"{name}_re_arcsec"] = present * part.radius * pixel_scale
+            present = split if part.flux else math.nan
+            truth[f"{name}_re_major_arcsec"] = truth[f"{name}_re_arcsec"] = (
+                present * part.radius * pixel_scale
+            )
             truth[f"{name}_n"] = present * part.n
             truth[f"{name}_axis_ratio"] = present * part.axis_ratio
         return truth
@@ -111,6 +129,9 @@ def draw_galaxy(dice: Dice, population: Population, observing: Observing, larges
         features = draw_features(dice, population, galaxy.disk, disturbed)
         # The features take their light from the disk, so that the flux and bt stay as they were drawn.
         galaxy = galaxy.scaled(1 / (1 + features.ripples.sum() + features.knots[:, 2].sum()), 1)
+        dusty = galaxy.disk.axis_ratio < _INCLINED and galaxy.bulge.flux < _DUSTY_BT * flux
+        if dusty and dice.chance(population.dust):
+            features = with_dust(dice, features, galaxy.disk, galaxy.bulge)
         return replace(galaxy, features=features, disturbed=disturbed and galaxy.bulge.flux < 0.7 * flux)
     return galaxy
 
@@ -119,6 +140,9 @@ def _draw_smooth(dice: Dice, population: Population, observing: Observing) -> Ga
     kind = dice.random()
     mixed = dice.random() ** population.bt_power
     bt = 0.0 if kind < population.pure_disk else 1.0 if kind >= 1 - population.pure_bulge else mixed
+    n = dice.uniform(*population.disk_n)
+    if population.sersic_n:
+        bt, n = 0.0, dice.log_uniform(*population.sersic_n)
     disk_ratio, bulge_ratio = (
         dice.uniform(*population.disk_axis_ratio),
         dice.uniform(*population.bulge_axis_ratio),
@@ -134,6 +158,8 @@ def _draw_smooth(dice: Dice, population: Population, observing: Observing) -> Ga
     else:
         if law.law == "magnitude":
             radius = law.arcsec * 10 ** dice.gauss(law.slope * (magnitude - law.magnitude), law.scatter)
+        elif law.law == "pixels":
+            radius = dice.log_uniform(*law.pixels) * observing.pixel_scale
         else:
             radius = dice.log_uniform(*law.arcsec)
         # Scale the pair so that the whole galaxy, rather than its disk, has about that radius.
@@ -149,10 +175,9 @@ def _draw_smooth(dice: Dice, population: Population, observing: Observing) -> Ga
         flux = 10 ** (0.4 * (observing.zeropoint - magnitude))
     angle, twist = dice.angle(), math.radians(population.twist_degrees) * dice.uniform(-1, 1)
     return Galaxy(
-        Component(
-            (1 - bt) * flux, 0.0, 0.0, disk_radius, dice.uniform(*population.disk_n), disk_ratio, angle
-        ),
+        Component((1 - bt) * flux, 0.0, 0.0, disk_radius, n, disk_ratio, angle),
         Component(
             bt * flux, 0.0, 0.0, bulge_radius, dice.uniform(*population.bulge_n), bulge_ratio, angle + twist
         ),
+        is_single=population.sersic_n is not None,
     )

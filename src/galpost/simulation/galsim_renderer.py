@@ -20,10 +20,10 @@ def check_galsim(simulation: Simulation) -> None:
         import galsim  # noqa: F401
     except ImportError:
         raise RequestError("This renderer needs GalSim. Install galpost[galsim].") from None
-    if any(max(kind.disk_n + kind.bulge_n) > _LARGEST_INDEX for kind in simulation.population):
+    if any(max(kind.indices) > _LARGEST_INDEX for kind in simulation.population):
         raise RequestError(
             f"GalSim draws Sérsic indices only up to {_LARGEST_INDEX}. "
-            "Lower the recipe's disk_n and bulge_n, or leave `renderer` out."
+            "Lower the recipe's disk_n, bulge_n and sersic_n, or leave `renderer` out."
         )
 
 
@@ -33,8 +33,9 @@ def galsim_image(galaxy: Galaxy, psf: Psf, shape: tuple[int, int]) -> np.ndarray
 
     height, width = shape
     profiles = [_profile(part, psf, shape) for part in (galaxy.disk, galaxy.bulge) if part.flux]
+    profiles += [galsim.DeltaFunction(flux=galaxy.nucleus)] if galaxy.nucleus else []
     seeing = galsim.InterpolatedImage(
-        galsim.Image(psf.image.astype(float), scale=1), x_interpolant="lanczos7"
+        galsim.Image(psf.image.astype(float), scale=1 / psf.oversampling), x_interpolant="lanczos7"
     )
     offset = (galaxy.disk.x - (width - 1) / 2, galaxy.disk.y - (height - 1) / 2)
     # The PSF includes the pixel response.
@@ -51,7 +52,7 @@ def _profile(part: Component, psf: Psf, shape: tuple[int, int]) -> Any:
 
     # A shear keeps the area, so GalSim's radius is the circularised one.
     squeeze = math.sqrt(part.axis_ratio)
-    reach = math.hypot(max(part.x, shape[1] - part.x), max(part.y, shape[0] - part.y)) + max(psf.image.shape)
+    reach = math.hypot(max(part.x, shape[1] - part.x), max(part.y, shape[0] - part.y)) + 2 * psf.reach
     # Wings far beyond the stamp would make the transform take gigabytes.
     cut = {"trunc": reach / squeeze, "flux_untruncated": True} if part.radius * part.n**2 > 2 * reach else {}
     profile = galsim.Sersic(part.n, half_light_radius=part.radius * squeeze, flux=part.flux, **cut)

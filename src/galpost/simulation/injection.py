@@ -5,7 +5,6 @@ import math
 import numpy as np
 from scipy import ndimage
 
-from ..core import psf_widths
 from ..core.cutout import Cutout
 from ..core.errors import RowError
 from ..field.sky import measure_sky
@@ -13,6 +12,7 @@ from ..render.profiles import Psf
 from .description import Conditions, Simulation
 from .galaxies import Observing
 from .patches import Exposure, Sky
+from .psf_models import PsfPair
 
 LARGEST_STAMP = 256
 WINDOW = 384
@@ -26,16 +26,20 @@ def sky_from(cutout: Cutout) -> Sky:
         raise RowError("Galaxies cannot be added without a PSF. Give psf_file or psf_fwhm_arcsec.", "no_psf")
     if cutout.zeropoint is None:
         raise RowError("Galaxies' magnitudes need a zero point. Give one with `zeropoint`.", "no_zeropoint")
-    exposures = tuple(_exposure(cutout, band, psf) for band, psf in enumerate(cutout.psfs))
-    return Sky(
-        exposures,
-        Observing(cutout.pixel_scale, cutout.zeropoint, exposures[0].noise, psf_widths.fwhm(cutout.psfs[0])),
-    )
+    fine = cutout.fine_psfs or [None] * len(cutout.psfs)
+    pairs = [PsfPair(Psf(*one or (psf,)), psf, one) for psf, one in zip(cutout.psfs, fine, strict=True)]
+    exposures = tuple(_exposure(cutout, band, pair) for band, pair in enumerate(pairs))
+    observing = Observing(cutout.pixel_scale, cutout.zeropoint, exposures[0].noise, pairs[0].fwhm)
+    return Sky(exposures, observing, cutout.psf_error)
 
 
 def matched_to(simulation: Simulation, cutout: Cutout) -> Simulation:
     """Return the simulation with stamps like this cutout, and no defects beyond the image's own."""
     side = min(*cutout.image.shape[1:], LARGEST_STAMP)
+    # The galaxies are those of the instrument whose pixels are most like the image's.
+    simulation = simulation.seen_by(
+        min(simulation.instrument, key=lambda one: abs(math.log(one.pixel_scale / cutout.pixel_scale)))
+    )
     errors = simulation.conditions.model_dump(include={"offset", "psf_stretch"})
     conditions = Conditions(
         stamp_pixels=((max(side, 12),) * 2,), noise_map=cutout.sigma is not None, **errors
@@ -43,7 +47,7 @@ def matched_to(simulation: Simulation, cutout: Cutout) -> Simulation:
     return simulation.model_copy(update={"conditions": conditions})
 
 
-def _exposure(cutout: Cutout, band: int, psf: np.ndarray) -> Exposure:
+def _exposure(cutout: Cutout, band: int, psfs: PsfPair) -> Exposure:
     mask, stated = cutout.mask[band].copy(), None if cutout.sigma is None else cutout.sigma[band].copy()
     image = np.where(mask, np.float32(0), cutout.image[band])
     sky = measure_sky(image, mask, stated, _SKY_SAMPLES)
@@ -70,4 +74,4 @@ def _exposure(cutout: Cutout, band: int, psf: np.ndarray) -> Exposure:
     light, sigma, mask, neighbours = (
         np.pad(plane, margin, "symmetric") for plane in (light, sigma, mask, neighbours)
     )
-    return Exposure(light, sigma, mask, neighbours, Psf(psf), psf, noise, gain, has_shot_noise=True)
+    return Exposure(light, sigma, mask, neighbours, psfs, noise, gain, has_shot_noise=True)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import fft
 
 from ..core.cutout import window_slices
+from ..core.psf_sampling import at_pixels
 from ..render.profiles import Component, Psf
 from .description import Band, LogUniformRadii, Population
 from .draws import Dice
@@ -45,16 +46,16 @@ class Crowd:
     def image(self, dice: Dice, band: Band, psf: Psf, noise: float) -> np.ndarray:
         side = len(self.specks)
         blur = np.exp(-2 * (np.pi * self.speck_width * fft.fftfreq(side)) ** 2).astype(np.float32)
-        spectrum = fft.rfft2(self.specks) * abs(fft.rfft2(psf.image, (side, side)))
+        spectrum = fft.rfft2(self.specks) * abs(
+            fft.rfft2(at_pixels(psf.image, psf.oversampling), (side, side))
+        )
         image = fft.irfft2(spectrum * blur[:, None] * blur[: side // 2 + 1], (side, side))
         image *= 10 ** (-0.4 * band.disk_colour)
         for source in self.resolved:
             galaxy = source.in_band(dice, band)
             main = galaxy.brighter_part
             # Far enough out that the light which is cut off is well under the noise.
-            reach = (
-                max(psf.image.shape) / 2 + main.radius * math.log(2 + main.flux / noise / 100) * main.n**0.7
-            )
+            reach = psf.reach + main.radius * math.log(2 + main.flux / noise / 100) * main.n**0.7
             rows, columns = window_slices(image.shape, main.x, main.y, 16 * math.ceil(min(reach, 200) / 8))
             stamp = image[rows, columns]
             if stamp.size:
@@ -62,7 +63,7 @@ class Crowd:
         return image
 
 
-def draw_crowd(dice: Dice, observing: Observing, side: int) -> Crowd:
+def draw_crowd(dice: Dice, observing: Observing, side: int, density: float) -> Crowd:
     """Draw sources at random places, as densely as anything from a void to a cluster."""
     square_degrees = (side * observing.pixel_scale / 3600) ** 2
     shapeless, negligible = (
@@ -72,7 +73,11 @@ def draw_crowd(dice: Dice, observing: Observing, side: int) -> Crowd:
     crowd = Crowd([], np.zeros((side, side), np.float32), 0.25 / observing.pixel_scale)
     for counts, slope, spread in ((_GALAXY_COUNTS, _GALAXY_SLOPE, 0.4), (_STAR_COUNTS, _STAR_SLOPE, 0.9)):
         expected = (
-            counts * square_degrees * dice.lognormvariate(0, spread) * 10 ** (slope * (negligible - 25))
+            counts
+            * density
+            * square_degrees
+            * dice.lognormvariate(0, spread)
+            * 10 ** (slope * (negligible - 25))
         )
         count = dice.arrays.poisson(min(expected, side**2 / 30))
         magnitudes = negligible + np.log10(1 - dice.arrays.random(count)) / slope

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from ..core import psf_widths
-from ..render.profiles import Psf
-from .atmosphere import draw_seeing, perturbed, with_model_noise
 from .description import Band, Conditions, Instrument, Simulation
 from .draws import Dice
 from .galaxies import Observing
-from .given import given_psfs, given_skies
+from .given import given_skies
 from .neighbours import Crowd, draw_crowd
+from .psf_models import PsfPair, Sampling, draw_psf_error, draw_psfs
 
 _MARGIN = 128
 
@@ -27,8 +25,7 @@ class Exposure:
         sigma: The sky's noise in each pixel.
         mask: Unusable pixels.
         neighbours: The neighbours' light alone, as far as it is known.
-        psf: The true PSF.
-        stated_psf: The PSF as a user would be given it.
+        psfs: The true PSF, and the one that a user would be given.
         noise: The typical `sigma`.
         gain: Photons for each unit of flux; infinite for no shot noise.
         has_shot_noise: Whether `image` holds the neighbours' shot noise already.
@@ -38,8 +35,7 @@ class Exposure:
     sigma: np.ndarray
     mask: np.ndarray
     neighbours: np.ndarray
-    psf: Psf
-    stated_psf: np.ndarray
+    psfs: PsfPair
     noise: float
     gain: float
     has_shot_noise: bool = False
@@ -47,27 +43,31 @@ class Exposure:
 
 @dataclass(frozen=True)
 class Sky:
-    """A patch of sky in every band, with the observing conditions of the first."""
+    """A patch of sky in every band, with the first's conditions, and its cutouts' `psf_error`."""
 
     exposures: tuple[Exposure, ...]
     observing: Observing
+    psf_error: float | None = None
 
 
 def draw_sky(dice: Dice, simulation: Simulation) -> Sky:
-    """Simulate a patch that is large enough to give many different stamps."""
-    instrument, conditions = dice.pick(simulation.instrument), simulation.conditions
+    """Simulate a patch that is large enough to give many different stamps, with the first instrument."""
+    instrument, conditions = simulation.instrument[0], simulation.conditions
     side = fft.next_fast_len(max(high for _, high in conditions.stamp_pixels) + _MARGIN, real=True)
-    seeing = [_draw_psfs(dice, instrument, conditions) for _ in simulation.band]
-    noise = [_draw_noise(dice, instrument, conditions, side) for _ in simulation.band]
-    observing = Observing(
-        instrument.pixel_scale, instrument.zeropoint, noise[0][1], psf_widths.fwhm(seeing[0][0])
-    )
-    crowd = draw_crowd(dice, observing, side) if dice.chance(conditions.neighbours) else None
+    drizzle = dice.uniform(1.05, 2.3) if instrument.space and dice.chance(instrument.drizzled) else 1.0
+    sampling = Sampling(drizzle, round(dice.log_uniform(*instrument.binning)))
+    error, stated_error = draw_psf_error(dice, conditions)
+    psfs = [draw_psfs(dice, instrument, conditions, sampling, error) for _ in simulation.band]
+    noise = [_draw_noise(dice, instrument, conditions, sampling, side) for _ in simulation.band]
+    pixel_scale = instrument.pixel_scale * sampling.binning / drizzle
+    observing = Observing(pixel_scale, instrument.zeropoint, noise[0][1], psfs[0].fwhm)
+    density = dice.log_uniform(*conditions.crowding)
+    crowd = draw_crowd(dice, observing, side, density) if dice.chance(conditions.neighbours) else None
     exposures = (
-        _expose(dice, conditions, band, crowd, *kernels, *grain)
-        for band, kernels, grain in zip(simulation.band, seeing, noise, strict=True)
+        _expose(dice, conditions, band, crowd, pair, *grain, sampling.binning)
+        for band, pair, grain in zip(simulation.band, psfs, noise, strict=True)
     )
-    return Sky(tuple(exposures), observing)
+    return Sky(tuple(exposures), observing, stated_error)
 
 
 def _expose(
@@ -75,54 +75,53 @@ def _expose(
     conditions: Conditions,
     band: Band,
     crowd: Crowd | None,
-    true_psf: np.ndarray,
-    stated_psf: np.ndarray,
+    psfs: PsfPair,
     deviates: np.ndarray,
     noise: float,
+    binning: int,
 ) -> Exposure:
-    psf, side = Psf(true_psf), len(deviates)
-    neighbours = crowd.image(dice, band, psf, noise) if crowd else np.zeros_like(deviates)
-    sigma, level = np.full_like(deviates, noise), np.float32(0)
+    neighbours = crowd.image(dice, band, psfs.true, noise) if crowd else np.zeros_like(deviates)
+    sigma, level, side = np.full_like(deviates, noise), np.float32(0), len(deviates)
     if dice.chance(conditions.uneven_sky):
         for _ in range(dice.randint(0, 3)):
             cut = slice(dice.randrange(side), None, dice.choice((-1, 1)))
             sigma[dice.choice(((cut,), (slice(None), cut)))] *= dice.lognormvariate(0, 0.1)
-        level = noise * dice.log_uniform(0.003, 0.1) * _ripples(dice, side)
-    gain = dice.log_uniform(15, 2000) / noise if dice.chance(conditions.shot_noise) else math.inf
+        # Binning averages the noise away, but hardly the ripples.
+        level = noise * binning**0.7 * dice.log_uniform(0.003, 0.1) * _ripples(dice, side)
+    gain = dice.log_uniform(15, 2000) * binning / noise if dice.chance(conditions.shot_noise) else math.inf
     image = neighbours + level + sigma * deviates
-    return Exposure(image, sigma, np.zeros(image.shape, bool), neighbours, psf, stated_psf, noise, gain)
-
-
-def _draw_psfs(dice: Dice, instrument: Instrument, conditions: Conditions) -> tuple[np.ndarray, np.ndarray]:
-    """Return the true PSF and the stated one."""
-    if instrument.psf_files:
-        return (dice.choice(given_psfs(instrument)),) * 2
-    seeing = draw_seeing(dice, dice.log_uniform(*instrument.psf_fwhm_arcsec) / instrument.pixel_scale)
-    model = seeing.image()
-    stated = with_model_noise(dice, model)
-    return perturbed(dice, seeing).image() if dice.chance(conditions.psf_error) else stated, stated
+    return Exposure(image, sigma, np.zeros(image.shape, bool), neighbours, psfs, noise, gain)
 
 
 def _draw_noise(
-    dice: Dice, instrument: Instrument, conditions: Conditions, side: int
+    dice: Dice, instrument: Instrument, conditions: Conditions, sampling: Sampling, side: int
 ) -> tuple[np.ndarray, float]:
-    """Return a field of deviates with unit variance, and the noise that scales it."""
+    """Return a field of deviates of about unit variance, and the noise that scales it."""
     if instrument.sky_files:
         pixels = dice.choice(given_skies(instrument)).astype(float)
         standard = ((pixels - pixels.mean()) / pixels.std()).astype(np.float32)
         return dice.arrays.choice(standard, (side, side)), float(pixels.std())
-    deviates = dice.arrays.standard_normal((side, side), np.float32)
+    deviates, cycles = dice.arrays.standard_normal((side, side), np.float32), abs(fft.fftfreq(side))
+    noise = dice.log_uniform(*instrument.noise) * sampling.binning / sampling.drizzle
+    if sampling.drizzle > 1:
+        # Each drop shares its noise among the pixels that it covers, which leaves large sums as they were.
+        width = sampling.drizzle * dice.uniform(0.15, 0.48)
+        drop = np.exp(-((np.arange(-4, 5) / width) ** 2) / 2)
+        return _filtered(
+            deviates, np.cos(2 * np.pi * np.outer(cycles, np.arange(-4, 5))) @ drop / drop.sum()
+        ), noise
     if dice.chance(conditions.correlated_noise):
         # Resampling keeps long waves and damps those near the Nyquist limit, usually by a little.
         cutoff = dice.uniform(0.44, 0.62) if dice.chance(0.68) else dice.uniform(0.29, 0.44)
-        response = 1 / np.sqrt(1 + (abs(fft.fftfreq(side)) / cutoff) ** dice.uniform(4, 14)).astype(
-            np.float32
-        )
-        deviates = fft.irfft2(
-            fft.rfft2(deviates) * response[:, None] * response[: side // 2 + 1], deviates.shape
-        )
+        deviates = _filtered(deviates, 1 / np.sqrt(1 + (cycles / cutoff) ** dice.uniform(4, 14)))
         deviates /= deviates.std()
-    return deviates, dice.log_uniform(*instrument.noise)
+    return deviates, noise
+
+
+def _filtered(field: np.ndarray, response: np.ndarray) -> np.ndarray:
+    """Apply the same response to the frequencies along each axis."""
+    response = response.astype(np.float32)
+    return fft.irfft2(fft.rfft2(field) * response[:, None] * response[: len(field) // 2 + 1], field.shape)
 
 
 def _ripples(dice: Dice, side: int) -> np.ndarray:

@@ -13,23 +13,24 @@ from ..core import psf_widths
 from ..core.cutout import Cutout, window_slices
 from ..core.flags import BLENDED_SHARE, DETECTION_SIGNAL_TO_NOISE, POINT_LIKE_FWHM
 from ..core.jit import kernel
-from ..core.quantities import MAGNITUDES_PER_LOG_FLUX, STRUCTURE, reported
+from ..core.quantities import MAGNITUDES_PER_LOG_FLUX, STANDARD, reported
 from ..render.profiles import Psf
-from .atmosphere import stretched
-from .defects import damage
+from .defects import damage, oversubtract
 from .description import Conditions, Simulation
 from .draws import Dice
 from .galaxies import Galaxy, draw_galaxy
 from .neighbours import draw_neighbour
 from .patches import Exposure, Sky, draw_sky
+from .psf_models import stretched
 
 GALAXIES_PER_SKY = 64
 TRUTH_NAMES = (
-    *(quantity.name for quantity in reported(STRUCTURE)),
+    *(quantity.name for quantity in reported(STANDARD)),
     *(f"{part}_{name}" for part in ("disk", "bulge") for name in ("re_arcsec", "n", "axis_ratio")),
     *("neighbour_share", "blended", "irregular", "point_like", "no_source"),
 )
 _PLACEMENTS = 20
+_NUCLEUS_SHARES = (0.002, 0.99)  # all but the ends, whose logits are infinite
 
 Renderer = Callable[[Galaxy, Psf, tuple[int, int]], np.ndarray]
 
@@ -60,7 +61,8 @@ def draw_scenes(
     """
     dice, per_sky = Dice(*keys), GALAXIES_PER_SKY * repeats
     for first in range(0, count, per_sky):
-        scenes = scenes_on(dice, simulation, draw_sky(dice, simulation), repeats, renderer)
+        seen = simulation.seen_by(dice.pick(simulation.instrument))
+        scenes = scenes_on(dice, seen, draw_sky(dice, seen), repeats, renderer)
         yield from itertools.islice(scenes, min(per_sky, count - first))
 
 
@@ -69,10 +71,11 @@ def scenes_on(
 ) -> Iterator[Scene]:
     """Add one galaxy after another to a patch of sky, which may be simulated or real."""
     if (stretch := simulation.conditions.psf_stretch) != (1, 1):
-        true_psfs = (Psf(stretched(one.psf.image, dice.uniform(*stretch))) for one in sky.exposures)
-        sky = replace(
-            sky, exposures=tuple(replace(e, psf=psf) for e, psf in zip(sky.exposures, true_psfs, strict=True))
-        )
+        exposures = []
+        for one in sky.exposures:
+            true = Psf(stretched(one.psfs.true.image, dice.uniform(*stretch)), one.psfs.true.oversampling)
+            exposures.append(replace(one, psfs=one.psfs._replace(true=true)))
+        sky = replace(sky, exposures=tuple(exposures))
     while True:
         subject = _draw_subject(dice, simulation, sky, renderer)
         for _ in range(repeats):
@@ -94,6 +97,9 @@ def _draw_subject(dice: Dice, simulation: Simulation, sky: Sky, renderer: Render
     population = dice.pick(simulation.population)
     galaxy = draw_galaxy(dice, population, observing, simulation.largest_radius_pixels)
     truth = galaxy.truth(observing.pixel_scale)
+    if population.nucleated and dice.chance(simulation.nucleus):
+        share = truth["nucleus_share"] = dice.uniform(*_NUCLEUS_SHARES)
+        galaxy = replace(galaxy, nucleus=truth["flux"] * share / (1 - share))
     radius = truth["re_arcsec"] / observing.pixel_scale
     seen_radius = math.hypot(radius, 0.6 * observing.psf_fwhm_pixels)
 
@@ -106,7 +112,10 @@ def _draw_subject(dice: Dice, simulation: Simulation, sky: Sky, renderer: Render
         companion = draw_neighbour(dice, observing, flux, size)
         sources.append(companion.at(x + distance * math.cos(direction), y + distance * math.sin(direction)))
     lights = [
-        [renderer(source.in_band(dice, band) if index else source, exposure.psf, shape) for source in sources]
+        [
+            renderer(source.in_band(dice, band) if index else source, exposure.psfs.true, shape)
+            for source in sources
+        ]
         for index, (band, exposure) in enumerate(zip(simulation.band, sky.exposures, strict=True))
     ]
     target, *companions = lights[0]
@@ -115,6 +124,7 @@ def _draw_subject(dice: Dice, simulation: Simulation, sky: Sky, renderer: Render
     )
     truth |= {
         "mag": observing.zeropoint + MAGNITUDES_PER_LOG_FLUX * math.log(truth["flux"]),
+        "nucleus_mag": observing.zeropoint + MAGNITUDES_PER_LOG_FLUX * math.log(galaxy.nucleus or math.nan),
         "irregular": float(galaxy.disturbed or merger),
         "point_like": float(radius < POINT_LIKE_FWHM * observing.psf_fwhm_pixels),
         "no_source": float(np.linalg.norm(target) < DETECTION_SIGNAL_TO_NOISE * observing.noise),
@@ -132,6 +142,8 @@ def _observe(dice: Dice, conditions: Conditions, sky: Sky, subject: _Subject) ->
     for band, (exposure, lights) in enumerate(zip(sky.exposures, subject.lights, strict=True)):
         _expose(dice, exposure, place, sum(lights[1:], lights[0]), image[band], sigma[band])
         mask[band] = exposure.mask[place]
+        if dice.chance(conditions.oversubtracted):
+            oversubtract(dice, image[band])
         if dice.chance(conditions.bad_pixels):
             visible = np.maximum(lights[0], exposure.noise * dice.log_uniform(0.3, 3))
             damage(
@@ -142,11 +154,14 @@ def _observe(dice: Dice, conditions: Conditions, sky: Sky, subject: _Subject) ->
                 exposure.neighbours[place] > visible,
                 exposure.noise,
             )
+    fine = tuple(exposure.psfs.fine for exposure in sky.exposures)
     cutout = Cutout(
         image=image,
         mask=mask,
         sigma=sigma if dice.chance(conditions.noise_map) else None,
-        psfs=tuple(exposure.stated_psf for exposure in sky.exposures),
+        psfs=tuple(exposure.psfs.given for exposure in sky.exposures),
+        fine_psfs=fine if any(fine) else None,
+        psf_error=sky.psf_error,
         x=subject.stated[0],
         y=subject.stated[1],
         pixel_scale=sky.observing.pixel_scale,
@@ -221,11 +236,15 @@ def _expose(
 
 def _withhold_psf(dice: Dice, conditions: Conditions, cutout: Cutout) -> Cutout:
     if dice.chance(conditions.no_psf):
-        return replace(cutout, psfs=None)
-    if cutout.psfs and dice.chance(conditions.psf_width_only):
+        return replace(cutout, psfs=None, fine_psfs=None, psf_error=None)
+    if cutout.psfs and not cutout.fine_psfs and dice.chance(conditions.psf_width_only):
         widths = (psf_widths.fwhm(psf) * dice.lognormvariate(0, 0.04) for psf in cutout.psfs)
         return replace(
-            cutout, psfs=tuple(psf_widths.moffat(round(width, 1)) for width in widths), psf_from_fwhm=True
+            cutout,
+            psfs=tuple(psf_widths.moffat(round(width, 1)) for width in widths),
+            fine_psfs=None,
+            psf_from_fwhm=True,
+            psf_error=None,
         )
     return cutout
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..core.cutout import Cutout
+from ..core.quantities import NONE_BELOW, Quantity
 from ..network.designs import NetworkSettings
 from ..network.preparation import Inputs
 from .likelihood import Mixture
@@ -38,11 +39,11 @@ class Network(nn.Module, ABC):
     target_shift: Tensor
     target_scale: Tensor
 
-    def __init__(self, settings: NetworkSettings, axes: int) -> None:
+    def __init__(self, settings: NetworkSettings, axes: tuple[Quantity, ...]) -> None:
         super().__init__()
-        self.settings, self.dropout = settings, settings.dropout
-        self.register_buffer("target_shift", torch.zeros(axes))
-        self.register_buffer("target_scale", torch.ones(axes))
+        self.settings, self.axes, self.dropout = settings, axes, settings.dropout
+        self.register_buffer("target_shift", torch.zeros(len(axes)))
+        self.register_buffer("target_scale", torch.ones(len(axes)))
 
     @property
     def input_names(self) -> list[str]:
@@ -73,6 +74,8 @@ class Network(nn.Module, ABC):
         return name.startswith(("head", "target_"))
 
     def standardise_targets(self, targets: Tensor) -> None:
+        shares = targets.new_tensor([axis.transform == "share" for axis in self.axes], dtype=torch.bool)
+        targets = targets.masked_fill(shares & (targets <= NONE_BELOW), torch.nan)
         self.target_shift.copy_(targets.nanmean(0).nan_to_num())
         spread = (targets - self.target_shift).square().nanmean(0).sqrt()
         self.target_scale.copy_(torch.where(spread > 0, spread, 1.0))

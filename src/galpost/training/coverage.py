@@ -17,7 +17,7 @@ _GALAXIES_PER_KNOT, _MOST_KNOTS = 1500, 6
 def posteriors_for(model: Model, examples: Examples) -> Mixtures:
     """Return the model's posteriors before any widening, in the units of the examples' targets."""
     output = model.infer(examples.planes, examples.features)
-    return posteriors_from(model.axes, output, np.zeros(examples.targets.shape), np.zeros(examples.size))
+    return posteriors_from(model.axes, output)
 
 
 def calibrated_posteriors(model: Model, examples: Examples) -> Mixtures:

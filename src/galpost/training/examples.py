@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ..core.errors import RequestError, RowError
 from ..core.quantities import RE_MAJOR, log_units
-from ..network.engines import units_of
+from ..network.engines import to_network
 from ..simulation.scenes import Scene
 from .architecture import SCORES
 from .models import Model
@@ -88,7 +88,7 @@ def examples_from(model: Model, scenes: Iterable[Scene]) -> Examples:
         targets = np.column_stack([axis.to_latent(values[:, index]) for index, axis in enumerate(model.axes)])
     targets[~np.isfinite(targets)] = np.nan
     targets, natural = (
-        targets - units_of(model.axes, inputs),
+        to_network(model.axes, targets, inputs),
         targets - log_units(model.axes, *np.array(scales).T),
     )
     return Examples(
@@ -125,9 +125,7 @@ def stream(model: Model, source: SceneSource, first: int, workers: int) -> Itera
 
 def _set_up_worker(_: int) -> None:
     threadpoolctl.threadpool_limits(1)
-    torch.set_flush_denormal(
-        True
-    )  # the far tails of spectra would otherwise slow some processors a hundredfold
+    torch.set_flush_denormal(True)  # the far tails of spectra would slow some processors a hundredfold
 
 
 def collect(chunks: Iterator[Examples], count: int) -> Examples:

@@ -1,10 +1,16 @@
 """A batch of Gaussian mixtures, and the likelihood of labels that may be partial."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from ..core.marginals import ANGLE_COPIES, FLAT_ANGLE
+from ..core.quantities import NONE_BELOW, Quantity, condition_of
+
+_IMPOSSIBLE = -1e6
 
 
 class Mixture(NamedTuple):
@@ -14,45 +20,71 @@ class Mixture(NamedTuple):
     means: Tensor
     covariances: Tensor
 
+    def on(self, axes: list[int]) -> "Mixture":
+        return Mixture(self.log_weights, self.means[..., axes], self.covariances[..., axes, :][..., axes])
 
-def joint_log_likelihood(
-    mixture: Mixture, labels: Tensor, fractions: tuple[bool, ...], complete: bool = False
-) -> Tensor:
+
+def joint_log_likelihood(mixture: Mixture, labels: Tensor, axes: Sequence[Quantity]) -> Tensor:
     """Return the log probability of each row's labels, with those that are NaN marginalised out.
 
     Args:
-        mixture: The posteriors.
-        labels: Latent values, shape ``(rows, axes)``. Both may have further leading axes, which broadcast.
-        fractions: Which axes are clipped to [0, 1]. A label at either end counts all the probability beyond.
-        complete: No label is NaN, so that rows which share a mixture can share its conditioning too.
+        mixture: The posteriors. An angle is independent of the other axes within each Gaussian.
+        labels: Latent values, shape ``(rows, axes)``. One on a point mass counts all the probability there.
+        axes: What they are.
     """
     total, means, covariances = (part.double() for part in mixture)
-    values = labels.nan_to_num().double()[..., None, :]
-    known = labels.new_ones(len(fractions)) if complete else ~labels.isnan()[..., None, :]
+    values, known = labels.nan_to_num().double()[:, None], ~labels.isnan()[:, None]
     # Condition on one axis after another. A clipped label is no exact value, so fractions come last.
-    for axis in sorted(range(len(fractions)), key=fractions.__getitem__):
-        value, mean, column = values[..., axis], means[..., axis], covariances[..., axis]
-        variance = column[..., axis].clamp(min=1e-10)
-        total = total + known[..., axis] * _log_probability(value, mean, variance.sqrt(), fractions[axis])
-        gain = column * (known[..., axis] / variance)[..., None]
-        means = means + gain * (value - mean)[..., None]
-        covariances = covariances - gain[..., :, None] * column[..., None, :]
+    for index in sorted(range(len(axes)), key=lambda index: axes[index].transform == "fraction"):
+        value, mean, column = values[..., index], means[..., index], covariances[..., index]
+        variance = column[..., index].clamp(min=1e-10)
+        total = total + known[..., index] * _log_probability(value, mean, variance.sqrt(), axes[index])
+        if axes[index].transform != "angle":
+            gain = column * (known[..., index] / variance)[..., None]
+            means = means + gain * (value - mean)[..., None]
+            covariances = covariances - gain[..., :, None] * column[..., None, :]
     return total.logsumexp(-1).float()
 
 
-def marginal_log_likelihoods(mixture: Mixture, labels: Tensor, fractions: tuple[bool, ...]) -> Tensor:
-    """Return the log probability of each label on its own, shape ``(rows, axes)``; 0 where it is NaN."""
+def marginal_log_likelihoods(mixture: Mixture, labels: Tensor, axes: tuple[Quantity, ...]) -> Tensor:
+    """Return the log probability of each label on its own, shape ``(rows, axes)``; 0 where it is NaN.
+
+    That of a component's quantity is given that the component exists.
+    """
     values, widths = labels.nan_to_num()[:, None], mixture.covariances.diagonal(dim1=-2, dim2=-1).sqrt()
-    parts = zip(values.unbind(-1), mixture.means.unbind(-1), widths.unbind(-1), fractions, strict=True)
-    each = torch.stack([_log_probability(*part) for part in parts], -1)
-    return (mixture.log_weights[..., None] + each).logsumexp(1) * ~labels.isnan()
+    names, columns = [axis.name for axis in axes], []
+    for index, axis in enumerate(axes):
+        value, mean, width = values[..., index], mixture.means[..., index], widths[..., index]
+        each = mixture.log_weights + _log_probability(value, mean, width, axis)
+        if condition := condition_of(axis.name, axes):
+            other = names.index(condition.axis)
+            margin = condition.sign * (mixture.means[..., other] - condition.threshold) / widths[..., other]
+            slope = condition.sign * mixture.covariances[..., index, other] / width / widths[..., other]
+            given = (margin + slope * (value - mean) / width) / (1 - slope**2).clamp(min=1e-6).sqrt()
+            exists = (mixture.log_weights + _log_below(margin)).logsumexp(1, keepdim=True)
+            each = each + _log_below(given) - exists
+        columns.append(each.logsumexp(1))
+    return torch.stack(columns, 1) * ~labels.isnan()
 
 
-def _log_probability(value: Tensor, mean: Tensor, width: Tensor, fraction: bool) -> Tensor:
-    z = (value - mean) / width
-    density = -0.5 * z * z - width.log() - 0.5 * math.log(2 * math.pi)
-    if not fraction:
-        return density
+def _log_probability(value: Tensor, mean: Tensor, width: Tensor, axis: Quantity) -> Tensor:
+    if axis.transform == "angle":
+        offsets = ((value - mean + 90) % 180 - 90)[..., None] + value.new_tensor(ANGLE_COPIES)
+        return _log_density(offsets, width.clamp(max=FLAT_ANGLE)[..., None]).logsumexp(-1)
+    density = _log_density(value - mean, width)
+    if axis.transform == "fraction":
+        beyond = _log_below(torch.where(value <= 0, value - mean, mean - value) / width)
+        return torch.where((value <= 0) | (value >= 1), beyond, density)
+    if axis.transform == "share":  # each Gaussian stands either for none or for some
+        none = value <= NONE_BELOW
+        return torch.where(none == (mean <= NONE_BELOW), density * ~none, _IMPOSSIBLE)
+    return density
+
+
+def _log_density(offset: Tensor, width: Tensor) -> Tensor:
+    return -0.5 * (offset / width) ** 2 - width.log() - 0.5 * math.log(2 * math.pi)
+
+
+def _log_below(z: Tensor) -> Tensor:
     # Double precision keeps the gradient finite far out in the tail.
-    beyond = torch.special.log_ndtr(torch.where(value <= 0, z, -z).double().clamp(min=-1e3)).to(z.dtype)
-    return torch.where((value <= 0) | (value >= 1), beyond, density)
+    return torch.special.log_ndtr(z.double().clamp(min=-1e3)).to(z.dtype)

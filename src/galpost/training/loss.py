@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..core.quantities import ANGLE, BULGE_RE, DISK_RE, SERSIC_N
 from .architecture import Output
 from .examples import Examples
 from .likelihood import joint_log_likelihood, marginal_log_likelihoods
@@ -12,25 +13,40 @@ from .multiscale import SMALLEST_CROP
 
 _CROP_IN_RADII = 8.0
 _CROP_WEIGHT = 2.0
+_GROSS_LOSS = 60.0
+_MINOR = SERSIC_N, ANGLE, DISK_RE, BULGE_RE
+_MINOR_WEIGHT = 0.5  # so that they do not crowd out the main quantities
 
 
 def losses(model: Model, examples: Examples) -> tuple[Tensor, Tensor]:
     """Return each example's training loss, and the negative log probability of its labels alone."""
     output = model.network(examples.planes.float(), examples.features)
-    fractions = tuple(axis.transform == "fraction" for axis in model.axes)
-    surprise = -joint_log_likelihood(output.mixture, examples.targets, fractions)
+    axes, labels = model.axes, examples.targets
+    surprise = -joint_log_likelihood(output.mixture, labels, axes)
     if output.scores is None:
         return surprise, surprise
-    # The two radii and the axis ratio nearly determine each other. The joint term alone would spend the
-    # mixture on tracing that thin sheet, so each marginal is scored too. The true posterior minimises both.
-    marginals = -marginal_log_likelihoods(output.mixture, examples.targets, fractions).sum(1)
+    # The radii, index and axis ratio nearly determine each other. The joint term alone would spend the
+    # mixture on tracing that thin sheet, so parts of it are scored too. The true posterior minimises each.
+    weights = labels.new_tensor([_MINOR_WEIGHT if axis in _MINOR else 1.0 for axis in axes])
+    marginals = -marginal_log_likelihoods(output.mixture, labels, axes).float() @ weights
+    major = [index for index, axis in enumerate(axes) if axis not in _MINOR]
+    joint = surprise
+    if 0 < len(major) < len(axes):
+        without = -joint_log_likelihood(
+            output.mixture.on(major), labels[:, major], [axes[index] for index in major]
+        )
+        joint = torch.lerp(without, surprise, _MINOR_WEIGHT / 2)
     scores = functional.binary_cross_entropy_with_logits(
         output.scores, examples.scores.nan_to_num(), reduction="none"
     )
     auxiliary = (scores * ~examples.scores.isnan()).sum(1) + _CROP_WEIGHT * _crop_error(
         model, output, examples
     )
-    return surprise / 2 + marginals + auxiliary, surprise
+    total = joint / 2 + marginals + auxiliary
+    # A scene that the network gets wholly wrong would otherwise drown the rest of its batch.
+    return total.clamp(max=_GROSS_LOSS) + _GROSS_LOSS * (
+        total.clamp(min=_GROSS_LOSS) / _GROSS_LOSS
+    ).log(), surprise
 
 
 def _crop_error(model: Model, output: Output, examples: Examples) -> Tensor:

@@ -167,5 +167,5 @@ def resolve_device(name: str) -> torch.device:
 
 def build_network(recipe: Recipe) -> Network:
     if recipe.network.architecture == "vgg":
-        return Vgg(recipe.network, len(recipe.targets), len(recipe.band), recipe.instrument)
-    return Multiscale(recipe.network, len(recipe.targets), len(recipe.band))
+        return Vgg(recipe.network, recipe.targets, len(recipe.band), recipe.instrument)
+    return Multiscale(recipe.network, recipe.targets, len(recipe.band))

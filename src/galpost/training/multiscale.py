@@ -2,10 +2,12 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..core.quantities import ABSENT, Quantity
 from ..network import preparation
 from ..network.designs import MultiscaleSettings
 from ..network.pyramid import LEVELS, SIDE, WINDOW
@@ -19,10 +21,15 @@ class Multiscale(Network):
     feature_shift: Tensor
     feature_scale: Tensor
 
-    def __init__(self, settings: MultiscaleSettings, axes: int, bands: int) -> None:
+    def __init__(self, settings: MultiscaleSettings, axes: tuple[Quantity, ...], bands: int) -> None:
         super().__init__(settings, axes)
-        features, channels, width = bands * preparation.FEATURES_PER_BAND, settings.channels, settings.width
-        self.axes, self.components = axes, settings.components
+        features = bands * preparation.features_per_band(settings.point_features)
+        channels, width = settings.channels, settings.width
+        self.bands, self.components, self.with_nucleus = (
+            bands,
+            settings.components,
+            settings.nucleus_components,
+        )
         self.register_buffer("feature_shift", torch.zeros(features))
         self.register_buffer("feature_scale", torch.ones(features))
 
@@ -37,10 +44,11 @@ class Multiscale(Network):
         self.blocks = nn.Sequential(*(_GatedBlock(width) for _ in range(settings.depth)))
         self.hidden = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.SiLU())
 
-        self.sizes = [self.components * size for size in (axes, 1, axes, axes * axes)] + [len(SCORES)]
+        count = len(axes)
+        self.sizes = [self.components * size for size in (count, 1, count, count * count)] + [len(SCORES)]
         self.head = nn.Linear(width, sum(self.sizes))
         # The means also read the residual stream directly, since normalising it would cost them precision.
-        self.head_skip = nn.Linear(width, axes, bias=False)
+        self.head_skip = nn.Linear(width, count, bias=False)
         if self.head.weight.is_meta:  # it is about to be loaded, and arithmetic there imports for seconds
             return
         with torch.no_grad():
@@ -116,14 +124,23 @@ class Multiscale(Network):
 
     def _read_out(self, stream: Tensor, hidden: Tensor, crop: Tensor) -> Output:
         means, logits, log_widths, couplings, scores = self.head(hidden).split(self.sizes, 1)
-        shape = (len(stream), self.components, self.axes)
+        shape = (len(stream), self.components, len(self.axes))
         means = means.view(shape) + self.head_skip(stream)[:, None] / 4
+        absent, coupled = (torch.tensor(table, device=stream.device) for table in self._patterns())
         # Unit rows make a correlation matrix, so that each marginal width is an output of its own.
-        lower = (5 * torch.tanh(couplings / 5)).sinh().view(*shape, self.axes).tril(-1)
-        lower = functional.normalize(lower + torch.eye(self.axes, device=lower.device), dim=-1).double()
-        factors = lower * (6 * torch.tanh(log_widths / 3) - 2).exp().view(*shape, 1)
-        covariances = (factors[..., :, None, :] * factors[..., None, :, :]).sum(-1)
-        return Output(self.unscaled(logits.log_softmax(1), means, covariances), crop, scores)
+        lower = (5 * torch.tanh(couplings / 5)).sinh().view(*shape, -1) * coupled
+        lower = functional.normalize(lower + torch.eye(shape[2], device=lower.device), dim=-1).double()
+        widths = (6 * torch.tanh(log_widths / 3) - 2).exp().view(shape)
+        factors = lower * torch.where(absent, 1 / self.target_scale, widths)[..., None]
+        mixture = self.unscaled(logits.log_softmax(1), means, factors @ factors.mT)
+        return Output(mixture._replace(means=torch.where(absent, ABSENT, mixture.means)), crop, scores)
+
+    def _patterns(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return where a Gaussian stands for no nucleus, and which axes may be correlated in each."""
+        kinds = np.array([axis.transform for axis in self.axes])
+        absent = np.outer(np.arange(self.components) < self.components - self.with_nucleus, kinds == "share")
+        free = ~absent & (kinds != "angle")
+        return absent, np.tril(free[:, :, None] & free[:, None], -1).astype(np.float32)
 
 
 def crop_views(planes: Tensor, cell: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from ..core.errors import RequestError
-from ..core.quantities import MAG, STRUCTURE, Quantity
+from ..core.quantities import MAG, NUCLEUS_SHARE, STANDARD, STRUCTURE, Quantity
 from ..core.validated import NonNegative, Positive, Range, Settings, Share
 from ..network.designs import AnyNetwork, MultiscaleSettings
 from ..network.model_file import faults_in
@@ -76,7 +76,7 @@ class Recipe(Simulation):
     @field_validator("targets", mode="before")
     @classmethod
     def _look_up_names(cls, targets: Any) -> Any:
-        standard = {quantity.name: quantity for quantity in STRUCTURE}
+        standard = {quantity.name: quantity for quantity in STANDARD}
         if not isinstance(targets, list | tuple):
             return targets
         for name in targets:
@@ -93,6 +93,15 @@ class Recipe(Simulation):
             raise ValueError("a target that scales with length or flux needs the log transform")
         if sum(target.transform == "fraction" for target in self.targets) > 1:
             raise ValueError("only one target can be a fraction; use logit for the others")
+        with_nucleus = getattr(self.network, "nucleus_components", 0)
+        if (shares := [one for one in self.targets if one.transform == "share"]) and (
+            shares != [NUCLEUS_SHARE]
+            or not (0 < with_nucleus < self.network.components and 0 < self.nucleus < 1)
+        ):
+            raise ValueError(
+                "only nucleus_share can be a share. It needs a nucleus between 0 and 1, and a network with "
+                "nucleus_components, but fewer than its components"
+            )
         return self
 
     def changed(self, table: str, **settings: Any) -> "Recipe":

@@ -21,6 +21,7 @@ from ..network.prior import fit_prior
 from ..simulation.scenes import GALAXIES_PER_SKY, Scene, draw_scenes
 from .coverage import best_widening, posteriors_for
 from .examples import CONDITIONS, Examples, collect, stream
+from .growth import can_grow, grow
 from .models import Model, check_model_output, load_model, resolve_device
 from .optimisation import Curve, Run, optimise
 from .recipe import Recipe, RecipeName, load_recipe
@@ -61,7 +62,8 @@ def train(
     Args:
         recipe: A TOML file, or the name of a shipped recipe.
         output: The model file to write.
-        start: A model of the same architecture and targets to go on from, in place of random weights.
+        start: A model to go on from, in place of random weights. The recipe may add targets after its own,
+            components and `point_features`.
         device: ``cpu``, ``cuda``, or ``auto`` for CUDA where there is one.
         workers: Processes that simulate; by default all cores but one with CUDA, and none without.
         minutes: Save and stop after this long.
@@ -80,13 +82,14 @@ def train(
     deadline = math.inf if minutes is None else time.monotonic() + 60 * minutes
     path, model = Path(output), Model.untrained(load_recipe(recipe))
     check_model_output(path, overwrite)
-    if start is not None:
-        _take_weights(model, load_model(start), start)
+    earlier = None if start is None else load_model(start)
+    if earlier and not (_is_like(model, earlier) or can_grow(model.network, earlier.network)):
+        raise RequestError(f"{start} has another network, targets or bands than the recipe. Make them agree.")
     checkpoint, figure = (path.with_name(path.name + end) for end in (".checkpoint", ".png"))
     check_destination(figure, overwrite or checkpoint.exists())
     with running(model, device, workers, progress) as run:
         run.checkpoint, run.deadline = checkpoint, deadline
-        curve = train_on_simulations(model, run)
+        curve = train_on_simulations(model, run, earlier)
     draw_curve(curve, figure)
     finished = curve[-1]["step"] == model.recipe.training.steps
     if finished:
@@ -95,21 +98,26 @@ def train(
     return finished
 
 
-def _take_weights(model: Model, earlier: Model, name: ModelName) -> None:
-    shapes = [(one.recipe.network, one.axes, len(one.recipe.band)) for one in (model, earlier)]
-    if shapes[0] != shapes[1]:
-        raise RequestError(f"{name} has another network, targets or bands than the recipe. Make them agree.")
-    model.network.load_state_dict(earlier.network.state_dict())
-    model.history = [*earlier.history, {"stage": "start", "training": earlier.recipe.training.model_dump()}]
+def _is_like(model: Model, earlier: Model) -> bool:
+    first, second = ((one.recipe.network, one.axes, len(one.recipe.band)) for one in (model, earlier))
+    return first == second
 
 
-def train_on_simulations(model: Model, run: Run) -> Curve:
+def train_on_simulations(model: Model, run: Run, earlier: Model | None = None) -> Curve:
     """Train a model and, if that finishes, calibrate it and set its limits."""
     recipe, count = model.recipe, model.recipe.training.validation
     held_out = collect(stream(model, SimulatedScenes(recipe, HELD_OUT), 0, run.workers), 2 * count)
     validation, calibration = held_out.take(slice(count)), held_out.take(slice(count, None))
-    if not model.history:
-        model.network.standardise(validation.features.to(model.device), validation.targets.to(model.device))
+    model.network.standardise(validation.features.to(model.device), validation.targets.to(model.device))
+    if earlier:
+        model.history = [
+            *earlier.history,
+            {"stage": "start", "training": earlier.recipe.training.model_dump()},
+        ]
+        if _is_like(model, earlier):
+            model.network.load_state_dict(earlier.network.state_dict())
+        else:
+            grow(model.network, earlier.network.to(model.device))
     curve = optimise(model, SimulatedScenes(recipe, TRAINING), validation, run)
     if curve[-1]["step"] == recipe.training.steps:
         model.round_weights()

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from ..core.cutout import Cutout, centred_slices
 from ..core.errors import RequestError, RowError
+from ..core.quantities import Quantity
 from ..network import preparation
 from ..network.designs import VggSettings
 from ..simulation.description import Instrument
@@ -40,10 +41,10 @@ class Vgg(Network):
     settings: VggSettings
 
     def __init__(
-        self, settings: VggSettings, axes: int, bands: int, instruments: Sequence[Instrument]
+        self, settings: VggSettings, axes: tuple[Quantity, ...], bands: int, instruments: Sequence[Instrument]
     ) -> None:
         super().__init__(settings, axes)
-        self.axes, self.instruments = axes, instruments
+        self.instruments = instruments
         self.planes = 3 if bands == 1 else bands
 
         def narrowed(channels: int) -> int:
@@ -63,7 +64,7 @@ class Vgg(Network):
                 before = narrowed(channels)
             layers.append(nn.MaxPool2d(2))
         self.features = nn.Sequential(*layers[1:])
-        head = nn.Linear(hidden, axes * (axes + 3) // 2)
+        head = nn.Linear(hidden, len(axes) * (len(axes) + 3) // 2)
         self.classifier = nn.Sequential(
             *(nn.Linear(before * _POOLED_SIDE**2, hidden), nn.ReLU(), nn.Dropout()),
             *(nn.Linear(hidden, hidden), nn.ReLU(), nn.Dropout(), head),
@@ -158,9 +159,10 @@ class Vgg(Network):
 
     def _gaussians(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         """The outputs are the means, the logarithm of D, and the rows of L, for a covariance L D Lᵀ."""
-        means, log_diagonal, couplings = outputs.double().tensor_split([self.axes, 2 * self.axes], 1)
+        count = len(self.axes)
+        means, log_diagonal, couplings = outputs.double().tensor_split([count, 2 * count], 1)
         lower = torch.diag_embed(torch.ones_like(means))
-        lower[:, *torch.tril_indices(self.axes, self.axes, -1)] = couplings
+        lower[:, *torch.tril_indices(count, count, -1)] = couplings
         return means, (lower * log_diagonal.exp()[:, None]) @ lower.mT
 
     def _pretrainable(self) -> list[nn.Conv2d | nn.Linear]:

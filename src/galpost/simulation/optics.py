@@ -1,4 +1,4 @@
-"""Simulated PSFs, and the errors that a survey's model of them makes."""
+"""Simulated PSFs of the atmosphere and of space telescopes, before a detector records them."""
 
 import math
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class Seeing(NamedTuple):
         aberrations: The strength and direction of one- to four-fold patterns, near the core and further out.
         rings: The depth, frequency and phase of a radial ripple.
         centre: Offset from the image's middle, in pixels.
-        shape: The image's rows and columns.
+        shape: The image's rows and columns, in pixels.
         taper: The width, in pixels, over which it fades to zero at a circular edge; 0 for a square edge.
     """
 
@@ -35,10 +35,8 @@ class Seeing(NamedTuple):
     shape: tuple[int, int]
     taper: float
 
-    def image(self) -> np.ndarray:
-        """Return the PSF, integrated over pixels and summing to 1."""
-        factor = 3 if self.fwhm < 3 else 2
-        y, x = ((np.arange(side * factor, dtype=np.float32) + 0.5) / factor - side / 2 for side in self.shape)
+    def image(self, oversampling: int) -> np.ndarray:
+        y, x = (_offsets(side, oversampling) for side in self.shape)
         place = (x + 1j * y[:, None] - self.centre) / self.fwhm
         halo = _moffat((place - self.halo_shift) / self.halo_width, self.halo_slope, self.stretch[1])
         light = (1 - self.halo_share) * _moffat(
@@ -52,8 +50,12 @@ class Seeing(NamedTuple):
         light *= np.exp(pattern)
         if self.taper:
             light *= np.clip((min(self.shape) / 2 - radius * self.fwhm) / self.taper, 0, 1)
-        pixels = light.reshape(self.shape[0], factor, self.shape[1], factor).sum((1, 3))
-        return (pixels / pixels.sum()).astype(np.float32)
+        return light / light.sum()
+
+
+def _offsets(side: int, oversampling: int) -> np.ndarray:
+    """Return where samples lie, in pixels from the middle. Every `oversampling`-th is on a pixel's centre."""
+    return np.linspace((1 - side) / 2, (side - 1) / 2, (side - 1) * oversampling + 1, dtype=np.float32)
 
 
 def _moffat(place: np.ndarray, slope: float, stretch: complex) -> np.ndarray:
@@ -67,9 +69,8 @@ def _scatter(dice: Dice, width: float) -> complex:
 
 
 def draw_seeing(dice: Dice, fwhm: float) -> Seeing:
-    """Draw a PSF whose image has about this FWHM in pixels."""
-    side = dice.choice((41, 43, 43, dice.randint(19, 65)))
-    side = max(side, math.ceil(5 * fwhm))
+    """Draw a PSF that will have about this FWHM in pixels once it is recorded."""
+    side = max(dice.choice((41, 43, 43, dice.randint(19, 65))), math.ceil(5 * fwhm)) | 1
     stretch = _scatter(dice, dice.choice((0.015, 0.03, 0.05)))
     return Seeing(
         fwhm=0.98 * math.sqrt(max(fwhm**2 - 0.5, 1)),
@@ -89,26 +90,40 @@ def draw_seeing(dice: Dice, fwhm: float) -> Seeing:
     )
 
 
-def perturbed(dice: Dice, seeing: Seeing) -> Seeing:
-    """Return the PSF that really applies where a survey's model gives `seeing`."""
-    error = dice.choices((0.005, 0.015, 0.06), (0.55, 0.37, 0.08))[0]
-    return seeing._replace(
-        fwhm=seeing.fwhm * math.exp(dice.gauss(0, error)),
-        halo_share=max(seeing.halo_share + dice.gauss(0, error), 0),
-        stretch=(seeing.stretch[0] + _scatter(dice, error / 3), seeing.stretch[1]),
+def draw_diffraction(dice: Dice, width: float, side: int, oversampling: int) -> np.ndarray:
+    """Draw the broad-band image of an obscured aperture. `width` is the wavelength over it, in pixels."""
+    # The pupil's samples must be fine enough to keep the pattern's copies off the image.
+    count = max(math.ceil(1.3 * side / width), 48)
+    along = np.linspace(-1, 1, count, dtype=np.float32)
+    place, step = (along + 1j * along[:, None]) * np.complex64(np.exp(1j * dice.angle())), 2 / count
+    radius = abs(place)
+    turns = np.exp(1j * np.pi * np.arange(3) / 3).astype(np.complex64)
+    rim = abs((place[..., None] * turns).real).max(-1) / 0.89 if dice.chance(0.3) else radius  # a hexagon
+    pupil = np.clip((0.98 - rim) / step + 0.5, 0, 1) * np.clip(
+        (radius - dice.uniform(0.05, 0.4)) / step + 0.5, 0, 1
     )
-
-
-def stretched(psf: np.ndarray, factor: float) -> np.ndarray:
-    """Return a PSF image enlarged about its middle."""
-    offsets = (np.arange(side) - (side - 1) / 2 for side in psf.shape)
-    along_y, along_x = (np.sinc(offset[:, None] / factor - offset) for offset in offsets)
-    image = along_y @ psf @ along_x.T
-    return (image / image.sum()).astype(np.float32)
-
-
-def with_model_noise(dice: Dice, psf: np.ndarray) -> np.ndarray:
-    """Add the noise of the stars that a PSF model is built from."""
-    level = dice.log_uniform(5e-4, 5e-3) if dice.chance(0.06) else dice.log_uniform(2e-6, 5e-4)
-    noisy = psf + dice.arrays.normal(0, psf.max() * level, psf.shape) * (psf > 0)
-    return (noisy / noisy.sum()).astype(np.float32)
+    struts, thickness = dice.choice((3, 4, 6)), dice.uniform(0.015, 0.09)
+    for strut in range(struts):
+        turned = place * np.complex64(np.exp(2j * np.pi * strut / struts))
+        pupil *= 1 - (turned.real > 0) * np.clip(
+            (thickness / 2 - abs(turned.imag)) / step + 0.5, 0, min(thickness / step, 1)
+        )
+    square = radius**2
+    # Defocus, spherical aberration, astigmatism, coma and trefoil, in Zernike's normalisation.
+    terms = (
+        1.7 * (2 * square - 1),
+        2.2 * (6 * square * (square - 1) + 1),
+        2.4 * place**2,
+        2.8 * (3 * square - 2) * place,
+        2.8 * place**3,
+    )
+    error = dice.log_uniform(0.005, 0.035)  # in waves
+    wavefront = sum((term * _scatter(dice, error)).real for term in terms)
+    image, band = np.zeros(1, np.float32), dice.uniform(0.03, 0.2)
+    for colour in (1 - band, 1, 1 + band):
+        waves = np.exp(
+            np.complex64(-1j * np.pi / width / colour) * np.outer(_offsets(side, oversampling), along)
+        )
+        light = abs(waves @ (pupil * np.exp(np.complex64(2j * np.pi / colour) * wavefront)) @ waves.T) ** 2
+        image = image + light / light.sum()
+    return image / image.sum()
