@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Unpack
 
 from ..catalog.measure import MeasureJob
@@ -16,7 +17,9 @@ from ..core.options import InputOptions, PathName
 from ..files.guard import note_inputs
 from ..inputs.arrays import CutoutReader
 from ..inputs.named_files import NamedFiles
+from ..inputs.reader import FileReader
 from ..inputs.settings import checked_options
+from ..inputs.star_psfs import StarPsfs
 from ..inputs.targets import Source, open_targets
 from ..running.checkpoint import open_checkpoint
 from ..running.dispatch import Workers
@@ -99,6 +102,9 @@ def run(
                     "model or options": [settings, schema.names, task.batch_size],
                 }
                 checkpoint = stack.enter_context(open_checkpoint(path, identity, overwrite))
+            if isinstance(targets.reader, FileReader):
+                folder = checkpoint.folder if checkpoint else stack.enter_context(TemporaryDirectory())
+                targets.reader.star_psfs = StarPsfs(Path(folder).absolute())
             # Batches have further columns, which only the reader needs.
             private = next(targets.batches(1)).schema
             inputs = Rows.streamed(private, len(targets), lambda: targets.batches(_INPUT_BATCH_ROWS))

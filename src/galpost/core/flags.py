@@ -15,6 +15,7 @@ BLENDED_SHARE = 0.1
 POINT_LIKE_FWHM = 0.2  # at 0.3, a tenth of the galaxies brighter than 23 pass for stars from the ground
 DETECTION_SIGNAL_TO_NOISE = 4.0
 NOISE_MAP_TOLERANCE = 2.0
+PSF_TOLERANCE = 0.025  # of the width; surveys' models miss by less, and more would bias small galaxies
 _EDGE_IN_RADII = 2.0
 _CORE_PIXELS, _NEARBY_PIXELS = 3, 11
 _RADIUS_DOUBT = 0.25  # below even odds, since no posterior reaches far beyond its method's range
@@ -111,12 +112,18 @@ WARNINGS = (
     ),
     Flag(
         "no_psf",
-        "No PSF was given. The posterior is wider, to cover any seeing",
+        "No PSF was given, and the image has no stars to build one from. The posterior is wider, to cover "
+        "any seeing",
         lambda found: [cutout.psfs is None for cutout in found.cutouts],
     ),
     Flag(
         "psf_cut",
         "The PSF's image ends, still bright, within 2.5 widths of its centre: its wings are a guess",
+    ),
+    Flag(
+        "psf_mismatch",
+        f"The image's stars differ from the given PSF in width or shear, by over {PSF_TOLERANCE:.1%} and "
+        "their own error. The row was measured with the PSF that they give",
     ),
     Flag(
         "noise_mismatch",

@@ -72,8 +72,12 @@ def significance(image: np.ndarray, mask: np.ndarray) -> np.ndarray | None:
     if mask.all():
         return None
     # The noise is measured, so that a wrongly scaled noise map can neither hide sources nor invent them.
-    sky = sep.Background(image, mask=mask, bw=MESH, bh=MESH)
-    return (image - sky.back()) / np.maximum(sky.rms(), sky.globalrms / 4) if sky.globalrms > 0 else None
+    # Differences hold none of a large galaxy's light, which would pass for noise.
+    steps, gaps = (image - np.roll(image, 2, 1)) / np.float32(math.sqrt(2)), mask | np.roll(mask, 2, 1)
+    sky, noise = (sep.Background(*planes, bw=MESH, bh=MESH) for planes in ((image, mask), (steps, gaps)))
+    return (
+        (image - sky.back()) / np.maximum(noise.rms(), noise.globalrms / 4) if noise.globalrms > 0 else None
+    )
 
 
 def block_sums(image: np.ndarray, size: int) -> np.ndarray:

@@ -13,8 +13,10 @@ from ..core.options import InputOptions
 from ..core.psf_widths import fwhm
 from ..field.noise import relative_scatter
 from ..images.frames import Frame
+from .bands import Band
 from .reader import FileReader
 from .settings import Row, is_empty
+from .star_psfs import Choice, is_small
 from .targets import Source, open_targets
 
 _WINDOW = 256
@@ -115,8 +117,34 @@ def _facts(reader: FileReader, row: Row, cutout: Cutout) -> dict[str, Fact]:
             "PSF": origins.get("psf_fwhm_arcsec") or getattr(psf_source, "name", psf_source),
         }
         found |= {topic: found[topic]._replace(origin=origin) for topic, origin in sources.items() if origin}
+        choice = reader.psf_choice(Band(band, settings, frame), *_place(cutout, index), scale)
+        found["stars"] = _stars(choice, frame, settings.get("psf_error") == 0)
+        if choice.from_stars and cutout.psfs:
+            found["PSF"] = found["PSF"]._replace(origin="the image's stars")
         facts |= {f"{band} {topic}" if len(reader.bands) > 1 else topic: f for topic, f in found.items()}
     return facts
+
+
+def _place(cutout: Cutout, band: int) -> tuple[float, float]:
+    """Return the target's position in the whole of a band's image."""
+    own = cutout.per_band()[band]
+    return own.x + own.origin[0], own.y + own.origin[1]
+
+
+def _stars(choice: Choice, frame: Frame, is_exact: bool) -> Fact:
+    if choice.stars is None:
+        if is_small(frame) or (is_exact and choice.psf):
+            return Fact(
+                None, f"not sought, as {'the image is small' if is_small(frame) else '`psf_error` is 0'}"
+            )
+        return Fact(0, "none that can be told from galaxies")
+    text = f"{choice.stars.number}, which fix the PSF's width to {choice.stars.model.error:.1%}"
+    if math.isfinite(choice.excess):
+        change = math.expm1(choice.excess)
+        text += f". They are {abs(change):.0%} {'wider' if change > 0 else 'narrower'} than the given PSF"
+        is_flagged = choice.psf and "psf_mismatch" in choice.psf.flags
+        text += ", so rows are flagged psf_mismatch" if is_flagged else ", and so agree with it"
+    return Fact(choice.stars.number, text)
 
 
 def _position(row: Row, frame: Frame, cutout: Cutout) -> Fact:

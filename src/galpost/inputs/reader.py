@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -20,6 +21,7 @@ from ..tables.identifiers import STEM
 from .bands import Band, check_bands, joined, placed
 from .open_files import PLANES, OpenFiles, located, split_hdu
 from .settings import Row, Settings, band_settings, checked_options, position
+from .star_psfs import Choice, StarPsfs
 
 
 class FileReader:
@@ -34,6 +36,7 @@ class FileReader:
         self.folders = tuple(folders)
         self.options = checked_options(options)
         self.bands: Sequence[str | None] = self.options.get("bands", (None,))
+        self.star_psfs = StarPsfs()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_files"}
@@ -70,7 +73,13 @@ class FileReader:
         check_bands(bands)
         places = [placed(other, reference, x, y, window) for other in others]
         cutouts = [self._cut(row, band, *place[:3]) for band, place in zip(others, places, strict=True)]
-        return joined(bands, [cutout, *cutouts], all(place.aligned for place in places))
+        cutouts = _all_with_psfs_or_none(bands, [cutout, *cutouts])
+        return joined(bands, cutouts, all(place.aligned for place in places))
+
+    def psf_choice(self, band: Band, x: float, y: float, scale: float) -> Choice:
+        """Return the PSF at a position: the given one, or that of the image's stars."""
+        given, guessed = self._psf(band, x, y, scale), "psf_fwhm_arcsec" in band.settings
+        return self.star_psfs.choose(given, band.frame, x, y, band.settings.get("psf_error"), guessed)
 
     def _band(self, row: Row, name: str | None) -> Band:
         settings = self.settings(row, name)
@@ -82,7 +91,7 @@ class FileReader:
         scale = _pixel_scale(settings, frame, matrix)
         given = settings.get("zeropoint")
         zeropoint = frame.zeropoint(scale) if given is None else Zeropoint(given, "given")
-        psf = self._psf(band, x, y, scale)
+        psf, from_stars, *_ = self.psf_choice(band, x, y, scale)
         rows, columns = window_slices(frame.shape, x, y, window)
         image, mask, sigma = frame.section(rows, columns, (x, y))
         if mask.all():
@@ -94,7 +103,7 @@ class FileReader:
         here = x - columns.start, y - rows.start
         mask_plateau(image, mask, *here)
         psf_error = settings.get("psf_error", psf and psf.error)
-        if psf is not None:
+        if psf is not None and not from_stars:
             check_psf_width(image, mask, *here, psf.pixels, psf_error)
         planes = image[None]
         return Cutout(
@@ -104,7 +113,7 @@ class FileReader:
             psfs=psf and (psf.pixels,),
             fine_psfs=(psf.fine,) if psf and psf.fine else None,
             psf_error=psf_error,
-            psf_from_fwhm="psf_fwhm_arcsec" in settings,
+            psf_from_fwhm="psf_fwhm_arcsec" in settings and not from_stars,
             x=here[0],
             y=here[1],
             pixel_scale=scale,
@@ -134,6 +143,15 @@ class FileReader:
         except RowError as error:
             error.flag = "bad_psf"
             raise
+
+
+def _all_with_psfs_or_none(bands: Sequence[Band], cutouts: list[Cutout]) -> list[Cutout]:
+    """Drop the stars' PSFs if some band has no stars, since a cutout holds a PSF for all bands or none."""
+    is_given = any(band.frame.psf or band.settings.keys() & {"psf_file", "psf_fwhm_arcsec"} for band in bands)
+    if is_given or all(one.psfs for one in cutouts):
+        return cutouts
+    unknown: dict[str, Any] = {"psfs": None, "fine_psfs": None, "psf_error": None}
+    return [replace(one, **unknown) for one in cutouts]
 
 
 def _pixel_scale(settings: Settings, frame: Frame, matrix: Matrix | None) -> float:

@@ -1,0 +1,96 @@
+"""Telling an image's stars from its compact galaxies, before there is a PSF to compare them with.
+
+Nothing real is narrower than a star, and all stars are alike: they form a sharp lower edge to the widths.
+"""
+
+import numpy as np
+from scipy.special import ndtr
+
+from .shapes import without_aliasing
+from .trends import fit_trend
+
+_LEAST_SIGNIFICANCE = 50  # below it, compact galaxies cannot be told from stars
+_NOISE = 2.0  # a shape's error times its significance, allowing for wings and for correlated noise
+_MATCHED_WIDTH = 2.8  # pixels; a narrower source is measured under a wider weight, which adds noise
+_NARROWEST = 1.0  # pixels; the pixel's own response is nearly as wide
+_HIT_WIDTH, _HIT_WINGS = 1.8, 1.02  # a cosmic ray is narrow and ends sharply, as no optics' image does
+_MOST_SHEAR = 0.3
+_SPREAD = 0.03  # of stars' widths over an image
+_STAR_SHARES = np.array([0.15, 0.7])  # among bright sources, far from the Milky Way and near it
+_JUNK_DENSITY = 0.02  # for each unit of log width
+_GALAXY_EXCESS, _GALAXY_SPREAD = 0.3, 0.15  # in log width, of the half of galaxies that are barely resolved
+_SCATTER = 0.008, 0.02  # the least and most of true stars' width, shear and wings about their trends
+_SHEAR_SCATTER = 0.015  # more than stars show about their trend, even where a mosaic's exposures end
+_BELOW, _ABOVE = 4.0, np.array([2.5, 4, 4, 4])  # scatters that a star may stray; galaxies are only wider
+_GAP = 0.15  # in log width: galaxies crowd this far above a false edge
+_FEW = 5  # stars, below which their agreement proves little
+_LONE_SIGNIFICANCE, _LONE_WINGS, _LONE_SHEAR = 100, 1.14, 0.07  # what a bright, ordinary star shows
+_WITNESSES, _WITNESS_EXCESS = 5, 0.1  # clearly wider sources, among which one star stands out
+
+
+def choose_stars(shapes: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Return the indices of the stars, brightest first; none if they cannot be told from galaxies.
+
+    Args:
+        shapes: Of every source, however faint.
+        places: Their positions, from -1 to 1 across the image.
+    """
+    hit = (shapes["width"] < _HIT_WIDTH) & (shapes["wings"] < _HIT_WINGS)
+    real = np.flatnonzero((shapes["width"] > _NARROWEST) & ~hit & (shapes["significance"] > 0))
+    real = real[np.argsort(-shapes["significance"][real], kind="stable")]
+    (shapes, aliasing), places = without_aliasing(shapes[real]), places[real]
+    values = np.c_[np.log(shapes["width"]), shapes["e1"], shapes["e2"], shapes["wings"]]
+    noise = _NOISE * np.maximum(_MATCHED_WIDTH / shapes["width"], 1) / shapes["significance"]
+    errors = np.repeat(np.hypot(noise, aliasing)[:, None], 4, 1)
+    is_round = np.hypot(shapes["e1"], shapes["e2"]) < _MOST_SHEAR
+    bright = is_round & (shapes["significance"] > _LEAST_SIGNIFICANCE)
+    if not bright.any():
+        return real[:0]
+    edge = _lower_edge(values[is_round, 0], errors[is_round, 0])
+    stars = bright & (abs(values[:, 0] - edge) < 2 * np.hypot(_SPREAD, errors[:, 0]))
+    if not stars.any():
+        return real[:0]
+    for _ in range(8):
+        trend = fit_trend(places[stars], values[stars], errors[stars])
+        offsets = values - trend.at(places)
+        offsets[stars] = (
+            trend.held_out if stars.sum() >= _FEW else values[stars] - np.median(values[stars], 0)
+        )
+        scatter = np.clip(1.48 * np.median(abs(offsets[stars]), 0), *_SCATTER)
+        strays = offsets / np.hypot(scatter, errors)
+        chosen = bright & ((strays > -_BELOW) & (strays < _ABOVE)).all(1)
+        if (chosen == stars).all() or not chosen.any():
+            break
+        stars = chosen
+    # Galaxies of one size still point every which way.
+    alike = np.mean(offsets[stars, 1:3] ** 2 / (_SHEAR_SCATTER**2 + errors[stars, 1:3] ** 2 / 2)) < 1
+    return real[stars] if alike and _convincing(shapes, stars, offsets[:, 0]) else real[:0]
+
+
+def _lower_edge(widths: np.ndarray, errors: np.ndarray) -> float:
+    """Return the log width of the PSF that best explains the sources' own, whether or not any is a star."""
+    trials = np.arange(widths.min() - _GALAXY_EXCESS, np.median(widths) + 0.01, 0.01)
+    excess, spread = widths - trials[:, None], np.hypot(_SPREAD, errors)
+    compact = _normal(excess - _GALAXY_EXCESS, np.hypot(_GALAXY_SPREAD, errors))
+    share, galaxies = _STAR_SHARES[:, None, None], ndtr(excess / spread) * (compact + 1) / 2
+    density = share * _normal(excess, spread) + (1 - share) * galaxies + _JUNK_DENSITY
+    return float(trials[np.log(density).sum(-1).max(0).argmax()])
+
+
+def _normal(offset: np.ndarray, scatter: np.ndarray) -> np.ndarray:
+    return np.asarray(np.exp(-0.5 * (offset / scatter) ** 2) / (np.sqrt(2 * np.pi) * scatter))
+
+
+def _convincing(shapes: np.ndarray, stars: np.ndarray, excess: np.ndarray) -> bool:
+    """Return whether these are stars, and not the most compact galaxies of an image that has none."""
+    own = shapes[stars]
+    as_bright = shapes["significance"] >= np.median(own["significance"])
+    crowd = np.count_nonzero(as_bright & ~stars & (excess < _GAP))
+    if crowd > len(own) / 2:
+        return False
+    return len(own) >= _FEW or bool(
+        own["significance"].max() > _LONE_SIGNIFICANCE
+        and np.median(own["wings"]) < _LONE_WINGS
+        and np.median(np.hypot(own["e1"], own["e2"])) < _LONE_SHEAR
+        and np.count_nonzero(excess > _WITNESS_EXCESS) >= max(_WITNESSES, 2 / 3 * np.count_nonzero(~stars))
+    )

@@ -1,0 +1,65 @@
+"""How the stars' shapes change across an image, as far as the stars can show it."""
+
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from ..images.psf_models import psfex_powers
+
+_MOST_DEGREE = 4
+_STARS_PER_TERM = 2.5
+_SLOPES = (1e-4, 0.01, 0.04)  # from the middle to an edge: none, a good telescope's, and changing seeing
+_DECAYS = (0.1, 0.6)  # of each degree's terms against the last's: nearly a plane, and rippled
+_SCATTERS = (0.002, 0.005, 0.012, 0.03)  # about the trend, beyond the noise
+
+
+class Trend(NamedTuple):
+    """Polynomials in position, one for each column of the values that they were fitted to."""
+
+    degree: int
+    coefficients: np.ndarray  # shape (terms, columns)
+    held_out: np.ndarray  # each value less what the other stars predict for it; zero for a lone star
+
+    def at(self, places: np.ndarray) -> np.ndarray:
+        return monomials(places, self.degree) @ self.coefficients
+
+
+@cache
+def powers(degree: int) -> np.ndarray:
+    """Return the powers of x and y in each term."""
+    return psfex_powers([0, 0], [degree])
+
+
+def monomials(places: np.ndarray, degree: int) -> np.ndarray:
+    return np.asarray((places[:, None, :] ** powers(degree)).prod(-1))
+
+
+def fit_trend(places: np.ndarray, values: np.ndarray, errors: np.ndarray) -> Trend:
+    """Fit each column under the prior that makes it likeliest, which flattens what is only noise.
+
+    Args:
+        places: Shape ``(stars, 2)``, from -1 to 1 across the image.
+        values: Shape ``(stars, columns)``: fractional changes of the PSF.
+        errors: Their noise.
+    """
+    degree = max(
+        d for d in range(_MOST_DEGREE + 1) if not d or _STARS_PER_TERM * len(powers(d)) <= len(places)
+    )
+    design, orders = monomials(places, degree), powers(degree).sum(1)
+    slope, decay, scatter = np.array(list(product(_SLOPES, _DECAYS, _SCATTERS))).T[..., None, None]
+    # Axes are the prior, the column, and then the star or the term.
+    precision = np.where(orders, slope * decay ** (orders - 1.0), 100.0) ** -2
+    weights = 1 / (errors.T**2 + scatter**2)
+    weighted = design.T * weights[..., None, :]
+    normal = weighted @ design + precision[..., None] * np.eye(len(orders))
+    solving = np.linalg.inv(normal) @ weighted
+    coefficients = np.einsum("pcts,sc->pct", solving, values)
+    residuals = values.T - coefficients @ design.T
+    misfit = (weights * residuals**2 - np.log(weights)).sum(-1) + np.linalg.slogdet(normal)[1]
+    misfit += (precision * coefficients**2 - np.log(precision)).sum(-1)
+    best = misfit.argmin(0), np.arange(values.shape[1])
+    leverage = np.einsum("cts,st->cs", solving[best], design)
+    held_out = residuals[best] / (1 - leverage) if len(places) > 1 else np.zeros_like(values.T)
+    return Trend(degree, coefficients[best].T, held_out.T)
