@@ -13,9 +13,9 @@ from toys import PixelJob, ToyEstimator, make_input
 from galpost import Catalog, Images, RequestError, fit, predict
 from galpost.catalog.measure import MeasureJob
 from galpost.cli.run_options import model_options
-from galpost.commands import detecting
 from galpost.commands.routing import for_each_model
 from galpost.commands.runner import run
+from galpost.field import tiling
 
 
 def test_physical_sizes_follow_planck18(tmp_path):
@@ -82,7 +82,7 @@ def field(places, shape=(300, 500)):
 
 
 def test_detection_finds_each_source_once_across_tiles(tmp_path, monkeypatch):
-    monkeypatch.setattr(detecting, "TILE", 256)
+    monkeypatch.setattr(tiling, "TILE", 256)
     places = np.array([[30.2, 40.7], [254.9, 100.0], [256.2, 255.0], [400.0, 280.5], [480.0, 9.0]])
     header = {
         "CTYPE1": "RA---TAN",

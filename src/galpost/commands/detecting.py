@@ -7,23 +7,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..core.band_names import same_band
 from ..core.cutout import Cutout
 from ..core.errors import RequestError, RowError
 from ..core.options import POSITIONS
-from ..field.sky import MESH, significance
-from ..field.sources import SOURCES, bridged, extract
 from ..images.frames import Frame
-from ..inputs.arrays import CutoutReader
+from ..images.layouts import filter_of
+from ..inputs.reader import FileReader
 from ..inputs.settings import Row
 from ..inputs.targets import Reader, Targets
 from ..tables.identifiers import STEM
 from ..tables.rows import Rows, described
 from .tasks import row_error
-
-TILE = 2048
-_MARGIN = 2 * MESH  # a multiple of it, so that neighbouring tiles agree about the sky
-_MIN_SIGNAL_TO_NOISE = 10
-_BRIDGED_SIGNIFICANCE = 5
 
 _POSITIONS = [
     described("x", pa.float64(), "pix", "Detected centroid's column, from 0"),
@@ -31,17 +26,20 @@ _POSITIONS = [
     described("ra", pa.float64(), "deg", "Detected centroid"),
     described("dec", pa.float64(), "deg", "Detected centroid"),
 ]
-_FLAG, _ERROR = "galpost:flag", "galpost:error"
+_BAND = described("band", pa.string(), description="The band that the source was detected in, if known")
+_DETECTION = np.dtype(
+    [(name, float) for name in ("x", "y", "ra", "dec", "size", "significance", "room", "scale")]
+)
+_SOURCES, _FILTER, _FLAG, _ERROR = (f"galpost:{name}" for name in ("sources", "filter", "flag", "error"))
 _FOUND = [
-    *(pa.field(field.name, pa.list_(field.type)) for field in _POSITIONS),
-    pa.field(_FLAG, pa.string()),
-    pa.field(_ERROR, pa.string()),
+    pa.field(_SOURCES, pa.binary()),
+    *(pa.field(name, pa.string()) for name in (_FILTER, _FLAG, _ERROR)),
 ]
 
 
 def with_positions(images: pa.Schema) -> pa.Schema:
     """Return the columns of the rows that are made from an input's images."""
-    return pa.schema([*images, *_POSITIONS])
+    return pa.schema([*images, *[_BAND] * (_BAND.name not in images.names), *_POSITIONS])
 
 
 @dataclass(frozen=True)
@@ -61,9 +59,9 @@ class DetectedReader:
 
 @dataclass(frozen=True)
 class SourceSearch:
-    """Gives each image's row the positions of its sources, or else one empty position and the reason."""
+    """Gives each image's row its sources, or else one empty source and the reason."""
 
-    reader: Reader
+    reader: FileReader
     batch_size = 1
 
     @classmethod
@@ -72,7 +70,7 @@ class SourceSearch:
             raise RequestError(
                 f"The input has a column {given[0]}. Give positions or `detect=True`, not both."
             )
-        if isinstance(targets.reader, CutoutReader):
+        if not isinstance(targets.reader, FileReader):
             raise RequestError("A Cutout has its target already. To detect sources, give galpost.Images.")
         return cls(targets.reader)
 
@@ -81,63 +79,72 @@ class SourceSearch:
         return pa.schema([*images, *_FOUND])
 
     def __call__(self, inputs: pa.RecordBatch) -> pa.RecordBatch:
-        return _found(inputs, [self._search(row) for row in inputs.to_pylist()])
+        return self._joined(inputs, [self._search(row) for row in inputs.to_pylist()])
 
     def failed(self, inputs: pa.RecordBatch, error: RowError) -> pa.RecordBatch:
-        return _found(inputs, [error] * len(inputs))
+        return self._joined(inputs, [_nothing(error)] * len(inputs))
 
-    def _search(self, row: Row) -> np.ndarray | RowError:
+    def _joined(self, inputs: pa.RecordBatch, cells: list[tuple[bytes, str, str, str]]) -> pa.RecordBatch:
+        return pa.record_batch([*inputs.columns, *zip(*cells, strict=True)], self.schema(inputs.schema))
+
+    def _search(self, row: Row) -> tuple[bytes, str, str, str]:
+        from ..field.census import find_sources  # SciPy's filters take a while to load
+
         try:
             frame = self.reader.frame(row)
-            height, width = frame.shape
-            corners = [(left, bottom) for bottom in range(0, height, TILE) for left in range(0, width, TILE)]
-            x, y = np.hstack([_search_tile(frame, *corner) for corner in corners])
-            if not len(x):
-                return RowError(f"No source was detected in {frame.image.name}.", "no_source")
-            return np.array(
-                [x, y, *(np.full((2, len(x)), np.nan) if frame.wcs is None else frame.wcs.to_sky(x, y))]
-            )
+            if not len(sources := find_sources(frame)):
+                raise RowError(f"No source was detected in {frame.image.name}.", "no_source")
+            found = np.full(len(sources), np.nan, _DETECTION)
+            for name in ("x", "y", "size", "significance", "room"):
+                found[name] = sources[name]
+            if frame.wcs is not None and frame.pixel_scale:
+                found["ra"], found["dec"] = frame.wcs.to_sky(sources["x"], sources["y"])
+                found["scale"] = frame.pixel_scale[0] / 3600
+            band = self.reader.bands[0] or row.get(_BAND.name) or filter_of(frame.image)
+            return found.tobytes(), str(band or ""), "", ""
         except Exception as error:
-            return row_error(error, "failed")
+            return _nothing(row_error(error, "failed"))
+
+
+def _nothing(error: RowError) -> tuple[bytes, str, str, str]:
+    return np.full(1, np.nan, _DETECTION).tobytes(), "", error.flag, str(error)
 
 
 def one_row_each(found: Rows) -> Rows:
-    """Turn a `SourceSearch`'s result into a row for each source, numbered after the image's ID."""
-    lists = {field.name: field for field in _POSITIONS}
-    schema = pa.schema(lists.get(field.name, field) for field in found.schema)
+    """Turn a `SourceSearch`'s result into a row for each source on the sky, numbered after its image's ID."""
+    schema = with_positions(found.schema.remove(found.schema.get_field_index(_SOURCES)))
+    kept = _kept(found)
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for image in (batch.slice(row, 1) for batch in found.batches() for row in range(len(batch))):
-            own = {name: image[name].flatten() for name in lists}
-            numbers = np.arange(len(own["x"]))
-            shared = image.drop_columns(list(lists)).take(numbers * 0)
+        images = (batch.slice(row, 1) for batch in found.batches() for row in range(len(batch)))
+        for image, numbers in zip(images, map(np.flatnonzero, kept), strict=True):
+            sources = np.frombuffer(image[_SOURCES][0].as_py(), _DETECTION)[numbers]
+            shared = image.drop_columns(_SOURCES).take(numbers * 0)
+            own = {_BAND.name: shared[_FILTER]} | dict(zip(shared.schema.names, shared.columns, strict=True))
+            own |= {field.name: sources[field.name] for field in _POSITIONS}
             for name, mark in (("object_id", "_"), (STEM, "~")):
-                own[name] = pc.binary_join_element_wise(shared[name], (numbers + 1).astype(str), mark)
-            yield pa.record_batch([own[n] if n in own else shared[n] for n in schema.names], schema)
+                own[name] = pc.binary_join_element_wise(own[name], pa.array(numbers + 1).cast("string"), mark)
+            if len(numbers):
+                yield pa.record_batch([own[name] for name in schema.names], schema)
 
-    return Rows.streamed(schema, sum(len(batch[0].flatten()) for batch in found.batches(["x"])), batches)
-
-
-def _found(inputs: pa.RecordBatch, results: list[np.ndarray | RowError]) -> pa.RecordBatch:
-    cells = [
-        [*[[np.nan]] * 4, result.flag, str(result)] if isinstance(result, RowError) else [*result, "", ""]
-        for result in results
-    ]
-    return pa.record_batch([*inputs.columns, *zip(*cells, strict=True)], SourceSearch.schema(inputs.schema))
+    return Rows.streamed(schema, sum(map(np.count_nonzero, kept)), batches)
 
 
-def _search_tile(frame: Frame, left: int, bottom: int) -> np.ndarray:
-    """Return the x and y of the sources whose centroids lie in one tile."""
-    rows, columns = (slice(max(start - _MARGIN, 0), start + TILE + _MARGIN) for start in (bottom, left))
-    image, mask, _ = frame.section(rows, columns)
-    mask = mask | (image == 0)  # padding, which would pass for a sky without noise
-    if (light := significance(image, mask)) is None:
-        return np.empty((2, 0))
-    # The rim of a saturated core would otherwise be several sources, and bridged noise would be more.
-    filled = bridged(light, mask)
-    filled[mask & (filled < _BRIDGED_SIGNIFICANCE)] = 0
-    sources, _ = extract(filled, SOURCES)
-    x, y = sources["x"] + columns.start, sources["y"] + rows.start
-    keep = sources["flux"] > _MIN_SIGNAL_TO_NOISE * np.sqrt(sources["npix"])
-    keep &= (np.floor(x + 0.5) // TILE == left // TILE) & (np.floor(y + 0.5) // TILE == bottom // TILE)
-    return np.array([x[keep], y[keep]])
+def _kept(found: Rows) -> list[np.ndarray]:
+    """Return, for each image, which of its sources no other image of its band has in a better place."""
+    from ..field.overlaps import best_placed
+
+    rows = [row for batch in found.batches(["object_id", _SOURCES, _FILTER]) for row in batch.to_pylist()]
+    images = [np.frombuffer(row[_SOURCES], _DETECTION) for row in rows]
+    kept = [np.ones(len(image), bool) for image in images]
+    bands: dict[str, list[int]] = {}
+    # By name, so that the input's order decides no tie.
+    for index in sorted(range(len(rows)), key=lambda index: rows[index]["object_id"]):
+        if np.isfinite(images[index]["ra"] + images[index]["dec"]).all():
+            name = rows[index][_FILTER]
+            bands.setdefault(next((b for b in bands if same_band(b, name)), name), []).append(index)
+    for indices in bands.values():
+        if len(indices) > 1:
+            for index, best in zip(indices, best_placed([images[index] for index in indices]), strict=True):
+                kept[index] = best
+    return kept

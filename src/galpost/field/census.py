@@ -1,0 +1,100 @@
+"""One position for each source in an image, however large, clumpy or faint it is.
+
+Peaks are found first. Then, at coarser and coarser scales, a median filter leaves only the light of
+extended bodies. Each such body takes in the lesser peaks that stand on it, or else is a source of its own.
+"""
+
+import numpy as np
+from scipy import ndimage
+
+from ..images.frames import Frame
+from .noise import relative_scatter
+from .sky import block_sums
+from .sources import BODIES, SOURCES, bridged, extract
+from .tiling import Tile, tiles, whole
+
+SOURCE = np.dtype([(name, float) for name in ("x", "y", "size", "significance", "peak", "room")])
+"""The size is a semi-major rms in pixels, the peak is in units of a pixel's noise, and the room is the
+distance to where the data end."""
+
+_LEAST_SIGNIFICANCE = 9  # below it, no size can be measured
+_BRIDGED_SIGNIFICANCE = 5  # a fainter guess at a bad pixel may be only the noise of its neighbour
+_BINS = (4, 16)  # pixels a side; the first is about a PSF, and the last reaches the sky's mesh
+_MEDIAN_SIDE = 5  # bins; removes what is under half as wide
+_SMOOTH_SHARE = 0.5  # of a body's light; with less it is a star's halo or a group of small galaxies
+_KNOT_SHARE, _HEAD_SHARE = 0.1, 0.2  # of a body's light; a peak with more is a galaxy, and then its centre
+_KNOT_CONTRAST = 8.0  # over the light beneath; stars and unrelated galaxies mostly stand higher
+_CENTRAL, _BODY_REACH = 0.5, 3.0  # rms radii: a lopsided galaxy's nucleus, and the end of its disk
+_GAP = 16  # pixels a side; a masked area this large is where the data end, and no mere defect
+
+
+def find_sources(frame: Frame) -> np.ndarray:
+    """Return a `SOURCE` for each."""
+    found = [np.empty(0, SOURCE)]
+    for tile in tiles(frame, whole(frame)):
+        # The rim of a saturated core would otherwise be several sources.
+        light = bridged(tile.light, tile.mask)
+        light[tile.mask & (light < _BRIDGED_SIGNIFICANCE)] = 0
+        scales = [_binned(light, size) for size in _BINS]
+        sources = _sources(extract(light, SOURCES)[0], 1, 1 / scales[0][1])
+        sources = sources[sources["significance"] > _LEAST_SIGNIFICANCE]
+        for size, (binned, noise) in zip(_BINS, scales, strict=True):
+            if min(binned.shape) >= 2 * _MEDIAN_SIDE:
+                sources = _gathered(sources, binned, size, noise)
+        sources["room"] = _room(sources, tile)
+        sources["x"] += tile.left
+        sources["y"] += tile.bottom
+        found.append(sources[tile.own.holds(sources["x"], sources["y"])])
+    return np.concatenate(found)
+
+
+def _binned(light: np.ndarray, size: int) -> tuple[np.ndarray, float]:
+    """Return sums in bins, in units of their noise, and how far correlation has raised that."""
+    sums = block_sums(light, size) / size
+    noise = float(np.fmax(relative_scatter(sums, np.ones_like(sums), sums == 0, 2, 4000), 1))
+    return sums / noise, noise
+
+
+def _sources(found: np.ndarray, size: int, gain: float) -> np.ndarray:
+    """Return SEP's sources in bins of `size` pixels. The gain takes their values to units of the noise."""
+    x, y = ((found[axis] + 0.5) * size - 0.5 for axis in "xy")
+    significance = gain * found["flux"] / np.sqrt(found["npix"])
+    return np.c_[x, y, found["a"] * size, significance, found["cpeak"] / size, 0 * x].view(SOURCE)[:, 0]
+
+
+def _gathered(sources: np.ndarray, binned: np.ndarray, size: int, noise: float) -> np.ndarray:
+    """Return the sources less the knots of the bodies that show in these bins, and then the new bodies."""
+    binned = binned - np.median(binned)  # sources too faint to see have raised it
+    smooth = ndimage.median_filter(binned, _MEDIAN_SIDE)
+    bodies, segments = extract(smooth, BODIES)
+    totals = np.bincount(segments.ravel(), binned.ravel(), len(bodies) + 1)[1:]
+    x, y = ((sources[axis] + 0.5) / size - 0.5 for axis in "xy")
+    at = tuple(np.round([y, x]).astype(int).clip(0, np.array(binned.shape)[:, None] - 1))
+    own, beneath = 9 * ndimage.uniform_filter(binned - smooth, 3)[at], smooth[at]
+    low = sources["peak"] < _KNOT_CONTRAST * beneath * noise / size
+    kept, added = np.ones(len(sources), bool), _sources(bodies, size, 1)
+    is_new = (bodies["flux"] > _SMOOTH_SHARE * totals) & (added["significance"] > _LEAST_SIGNIFICANCE)
+    for index in np.flatnonzero(is_new):
+        body, dx, dy = bodies[index], x - bodies["x"][index], y - bodies["y"][index]
+        squares = body["cxx"] * dx * dx + body["cyy"] * dy * dy + body["cxy"] * dx * dy
+        on, shares = (squares < _BODY_REACH**2) & (segments[at] == index + 1), own / totals[index]
+        kept &= ~(on & low & (shares < _KNOT_SHARE))
+        if len(heads := np.flatnonzero(on & ((squares < _CENTRAL**2) | (shares > _HEAD_SHARE)))):
+            head = heads[(own + 9 * beneath)[heads].argmax()]
+            sources["size"][head] = max(sources["size"][head], added["size"][index])
+            kept[head], is_new[index] = True, False
+    return np.concatenate([sources[kept], added[is_new]])
+
+
+def _room(sources: np.ndarray, tile: Tile) -> np.ndarray:
+    x, y, (height, width) = sources["x"], sources["y"], tile.mask.shape
+    room = np.minimum.reduce([x, y, width - 1 - x, height - 1 - y])
+    observed = block_sums(~tile.mask, _GAP)
+    if observed.all():
+        return np.asarray(room)
+    gaps = _GAP * (ndimage.distance_transform_edt(observed) - 0.5)
+    return np.asarray(
+        np.minimum(
+            room, ndimage.map_coordinates(gaps, np.array([y, x]) / _GAP - 0.5, order=1, mode="nearest")
+        )
+    )
