@@ -34,6 +34,7 @@ nav:
       - model.md
       - fitting.md
       - validation.md
+      - fields.md
       - surveys.md
       - hsc.md
       - simulate.md

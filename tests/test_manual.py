@@ -12,6 +12,7 @@ import typer
 from astropy.io import fits
 from astropy.table import Table
 from astropy.wcs import WCS
+from drawn_fields import sky_cards, star_field
 from typer.testing import CliRunner
 
 import galpost
@@ -71,6 +72,7 @@ def samples(tmp_path_factory):
     shutil.copy(folder / rows.psf_file[0], folder / "psf.fits")
     sky = np.random.default_rng(0).normal(0, 0.05, (400, 400))
     fits.writeto(folder / "blank" / "sky.fits", sky, fits.getheader(folder / "galaxy.fits"))
+    fits.writeto(folder / "field.fits", star_field(6, 6, side=300)[0], fits.Header(sky_cards()))
     truth = pd.read_csv(folder / "truth.csv").assign(ra=rows.ra, dec=rows.dec)
     gampen = rows[["object_id"]].assign(file_name=rows.file_name.str.removeprefix("cutouts/"))
     tables = {

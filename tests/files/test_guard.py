@@ -71,6 +71,7 @@ def contents(folder):
         "fit crops.csv -o new.csv --images linked/cutouts",
         "crop crops.csv -o out",
         "crop out/catalog.csv -o linked",
+        "psf a.fits -o link.fits",
         "inject crops.csv -o out",
         "simulate paper-high -o out --psf-files out/psfs/*.fits",
         "sample in.csv --count 1 -o in.csv",

@@ -33,6 +33,23 @@ def inspect(
 
 
 @app.command()
+@with_options(input_options)
+def psf(
+    source: Annotated[Path, Argument(metavar="IMAGE", help="An image with stars in it.")],
+    output: Annotated[Path, Option("--output", "-o", help="The model, which --psf-file reads.")],
+    figure: Annotated[
+        Path | None, Option(help="The picture. By default the output's name with .png.")
+    ] = None,
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> None:
+    """Build an image's PSF from its stars, and draw how well it fits them."""
+    figure = figure or output.parent / f"{output.stem}.png"
+    found = galpost.psf(source, output, figure=figure, overwrite=overwrite, **options)
+    echo(f"{found}. Wrote {output} and {figure}", err=True)
+
+
+@app.command()
 @with_options(input_options, run_options)
 def crop(
     source: Input,

@@ -1,0 +1,151 @@
+"""PSF models of one 2,048-pixel frame by galpost, Piff and photutils: time, and errors on held-out stars.
+
+    pip install galsim piff photutils
+    python benchmarks/psf_peers.py [ground] [space]
+
+galpost finds its own stars among the galaxies, and that is timed. The others are handed the true stars.
+The held-out stars are drawn without noise, at places where the frame has none.
+"""
+
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import galsim
+import numpy as np
+from astropy.io import fits
+
+import galpost
+
+SIDE, STARS, GALAXIES, HELD_OUT, HALF = 2048, 100, 600, 40, 12
+PROFILES = {
+    "ground": galsim.Convolve(galsim.Kolmogorov(fwhm=3.2), galsim.OpticalPSF(1.0, coma1=0.3, defocus=0.2)),
+    "space": galsim.OpticalPSF(1.3, obscuration=0.3, nstruts=3, astig1=0.03, coma2=0.03),
+}
+
+Draw = Callable[[float, float], np.ndarray]
+
+
+class Frame(NamedTuple):
+    image: np.ndarray  # with a noise of 1 in the sky
+    variance: np.ndarray
+    stars: np.ndarray
+
+
+def true_psf(kind: str, x: float, y: float) -> galsim.GSObject:
+    u, v = x / SIDE - 0.5, y / SIDE - 0.5
+    return PROFILES[kind].dilate(1 + 0.06 * u + 0.1 * v * v).shear(g1=0.04 * u, g2=0.02 * v)
+
+
+def stamp(profile: galsim.GSObject, x: float, y: float, half: int) -> np.ndarray:
+    offset = x - round(x), y - round(y)
+    return profile.drawImage(nx=2 * half + 1, ny=2 * half + 1, scale=1, offset=offset).array
+
+
+def drawn_frame(kind: str, rng: np.random.Generator) -> Frame:
+    image, places = np.zeros((SIDE, SIDE)), rng.uniform(40, SIDE - 41, (STARS + GALAXIES, 2))
+    for index, (x, y) in enumerate(places):
+        source = galsim.DeltaFunction(flux=10 ** rng.uniform(3, 4.7))
+        if index >= STARS:
+            source = galsim.Exponential(
+                half_light_radius=10 ** rng.uniform(0, 0.8), flux=10 ** rng.uniform(2, 4)
+            )
+            source = source.shear(q=rng.uniform(0.3, 1), beta=rng.uniform(0, 180) * galsim.degrees)
+        seen = stamp(galsim.Convolve(source, true_psf(kind, x, y)), x, y, 39)
+        image[round(y) - 39 : round(y) + 40, round(x) - 39 : round(x) + 40] += seen
+    variance = 1 + image.clip(0) / 100
+    return Frame(rng.normal(image, np.sqrt(variance)).astype("f4"), variance, places[:STARS])
+
+
+def with_galpost(frame: Frame, folder: Path) -> Draw:
+    galpost.psf(frame.image, path := folder / "psf.fits", overwrite=True)
+
+    def draw(x: float, y: float) -> np.ndarray:  # GalSim reads the saved file
+        from galsim.des import DES_PSFEx
+
+        profile = DES_PSFEx(str(path)).getPSF(galsim.PositionD(x + 1, y + 1))
+        offset = x - round(x), y - round(y)
+        return profile.drawImage(
+            nx=2 * HALF + 1, ny=2 * HALF + 1, scale=1, offset=offset, method="no_pixel"
+        ).array
+
+    return draw
+
+
+def with_piff(frame: Frame, folder: Path, step: float) -> Draw:
+    import piff
+
+    image, variance, stars = frame
+    fits.HDUList([fits.PrimaryHDU(image), fits.ImageHDU(1 / variance)]).writeto(
+        folder / "image.fits", overwrite=True
+    )
+    table = np.rec.fromarrays(stars.T + 1, names="x,y")
+    fits.writeto(folder / "stars.fits", table, overwrite=True)
+    files = {"image_file_name": str(folder / "image.fits"), "cat_file_name": str(folder / "stars.fits")}
+    model = piff.process(
+        {
+            "input": {**files, "weight_hdu": 1, "stamp_size": 2 * HALF + 1, "sky": 0},
+            "select": {"max_snr": 100},
+            "psf": {
+                "model": {"type": "PixelGrid", "scale": step, "size": round(2 * HALF / step) + 1},
+                "interp": {"type": "BasisPolynomial", "order": 2},
+                "outliers": {"type": "Chisq", "nsigma": 4, "max_remove": 0.05},
+            },
+            "verbose": 0,
+        }
+    )
+    return lambda x, y: model.draw(x + 1, y + 1, stamp_size=2 * HALF + 1).array
+
+
+def with_photutils(frame: Frame, _: Path, oversampling: int) -> Draw:
+    from astropy.nddata import NDData
+    from astropy.table import Table
+    from photutils.psf import EPSFBuilder, extract_stars
+
+    cut = extract_stars(NDData(frame.image), Table(frame.stars, names=("x", "y")), size=2 * HALF + 3)
+    model, _ = EPSFBuilder(oversampling=oversampling, progress_bar=False)(cut)
+    rows, columns = np.mgrid[-HALF : HALF + 1, -HALF : HALF + 1]
+    return lambda x, y: model.evaluate(columns, rows, 1, x - round(x), y - round(y))
+
+
+def errors(kind: str, draw: Draw, places: np.ndarray) -> np.ndarray:
+    """Return the rms error of the width, the shear and the pixels over the peak, in percent."""
+    found = []
+    for x, y in places:
+        true, model = (
+            pixels / pixels.sum() for pixels in (stamp(true_psf(kind, x, y), x, y, HALF), draw(x, y))
+        )
+        a, b = (galsim.Image(pixels, scale=1).FindAdaptiveMom() for pixels in (true, model))
+        shear = abs(a.observed_shape.shear - b.observed_shape.shear)
+        found.append([b.moments_sigma / a.moments_sigma - 1, shear, abs(model - true).max() / true.max()])
+    return 100 * np.sqrt(np.mean(np.square(found), 0))
+
+
+def main(kinds: Iterable[str]) -> None:
+    for kind in kinds:
+        rng, folder = np.random.default_rng(1), Path(tempfile.mkdtemp())
+        frame, places = drawn_frame(kind, rng), rng.uniform(40, SIDE - 41, (HELD_OUT, 2))
+        with_galpost(frame, folder)  # compiles, and loads the libraries
+        fine = kind == "space"
+        methods = {
+            "galpost": (with_galpost,),
+            "Piff": (with_piff, 0.7 if fine else 1.0),
+            "photutils": (with_photutils, 3 if fine else 2),
+        }
+        print(f"{kind:10} CPU seconds  width %  shear %  worst pixel %")
+        for name, (build, *settings) in methods.items():
+            start = time.process_time()
+            draw = build(frame, folder, *settings)
+            seconds = time.process_time() - start
+            print(
+                f"{name:10} {seconds:11.2f}",
+                *(f"{value:8.2f}" for value in errors(kind, draw, places)),
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or PROFILES)

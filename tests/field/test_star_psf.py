@@ -1,0 +1,122 @@
+import fitsio
+import galsim
+import numpy as np
+import pytest
+from drawn_fields import SEEING, add, pixels, sigma, star_field
+from galsim.des import DES_PSFEx
+
+import galpost
+from galpost.core.psf_widths import fwhm
+from galpost.field import tiling
+from galpost.field.trends import fit_trend
+
+
+def varying(x, y):
+    return SEEING.dilate(1 + 0.1 * (x / 600 - 0.5)).shear(g1=0.06 * (y / 600 - 0.5), g2=0.02)
+
+
+def middle(psf, half):
+    start = len(psf) // 2 - half
+    return psf[start : start + 2 * half + 1, start : start + 2 * half + 1]
+
+
+@pytest.fixture(scope="module")
+def field():
+    return star_field(30, 50, varying)
+
+
+def test_the_psf_follows_the_stars_and_no_galaxy_is_taken_for_one(field, tmp_path):
+    image, stars, _ = field
+    found = galpost.psf(image, tmp_path / "psf.fits", figure=tmp_path / "psf.png")
+    assert len(found.stars) >= 27
+    assert np.linalg.norm(found.stars[:, None] - stars, axis=2).min(1).max() < 0.1
+    assert found.error < 0.01
+    saved = DES_PSFEx(str(tmp_path / "psf.fits"))
+    for x, y in [(50, 50), (300, 300), (550, 80), (100, 560)]:
+        true, model = pixels(varying(x, y)), found.at(x, y)
+        assert sigma(model) == pytest.approx(sigma(true), rel=0.005)
+        assert abs(middle(model, 10) - middle(true, 10)).max() < 0.015 * true.max()
+        read = saved.getPSFArray(galsim.PositionD(x + 1, y + 1))
+        np.testing.assert_allclose(middle(read, 10), middle(model, 10), atol=0.005 * true.max())
+    assert (tmp_path / "psf.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("width", [1.1, 2])
+def test_an_undersampled_psf_is_recovered_between_the_pixels_with_its_wings(width):
+    optics = galsim.OpticalPSF(width, obscuration=0.3, coma1=0.03)
+    sharp = galsim.InterpolatedImage(optics.drawImage(nx=201, ny=201, scale=0.25, method="no_pixel"))
+    found = galpost.psf(star_field(30, 15, lambda x, y: sharp, side=450)[0])
+    fine = found.models[0].at(225, 225).fine
+    step = 1 / fine.oversampling
+    true = (
+        galsim.Convolve(sharp, galsim.Pixel(1)).drawImage(nx=25, ny=25, scale=step, method="no_pixel").array
+    )
+    assert abs(middle(fine.pixels, 12) * sharp.flux - true).max() < 0.04 * true.max()
+    assert middle(fine.pixels, 12).sum() == pytest.approx(true.sum() / sharp.flux, rel=0.015)
+
+
+def test_saturated_stars_pairs_and_cosmic_rays_are_left_out():
+    image, stars, _ = star_field(24, 20, seed=1, side=450)
+    for x, y in stars[:3]:
+        add(image, SEEING.withFlux(1e5), x, y)
+    for x, y in stars[3:6]:
+        add(image, SEEING.withFlux(6e3), x + 3, y + 1)
+    for x, y in np.random.default_rng(0).integers(5, 445, (80, 2)):
+        image[y : y + 1 + x % 2, x : x + 1 + y % 3] += 300
+    found = galpost.psf(np.minimum(image, 2200))
+    assert np.linalg.norm(found.stars[:, None] - stars[:6], axis=2).min() > 5
+    assert sigma(found.at(200, 200)) == pytest.approx(sigma(pixels(SEEING)), rel=0.005)
+
+
+@pytest.mark.parametrize(("count", "least_error"), [(1, 0.04), (2, 0.02)])
+def test_one_or_two_stars_are_used_with_a_larger_error(count, least_error):
+    found = galpost.psf(star_field(count, 15, side=300, fluxes=(3e3, 9e3))[0])
+    assert len(found.stars) == count
+    assert found.error > least_error
+    assert sigma(found.at(9, 9)) == pytest.approx(sigma(pixels(SEEING)), rel=0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_galaxies_alone_give_no_psf(seed):
+    with pytest.raises(galpost.RequestError, match="no isolated"):
+        galpost.psf(star_field(0, 45, seed=seed, side=450)[0])
+
+
+@pytest.mark.parametrize("value", [0, 1, np.nan])
+def test_a_blank_image_gives_no_psf(value):
+    with pytest.raises(galpost.RequestError, match="no isolated"):
+        galpost.psf(np.full((300, 300), value, "f4"))
+
+
+def test_the_error_is_the_scatter_that_the_model_cannot_follow():
+    rng = np.random.default_rng(3)
+    image, *_ = star_field(60, 0, lambda x, y: SEEING.dilate(rng.normal(1, 0.02)), side=500)
+    assert galpost.psf(image).error == pytest.approx(0.017, abs=0.006)
+
+
+def test_each_cell_of_a_mosaic_has_its_own_psf(monkeypatch, tmp_path):
+    monkeypatch.setattr(tiling, "CELL", 300)
+    monkeypatch.setattr(tiling, "TILE", 256)
+    image, *_ = star_field(50, 20, lambda x, y: SEEING.dilate(1.3 if x > 300 else 1))
+    image[300:, :300] = 0
+    found = galpost.psf(image, tmp_path / "psf.fits")
+    assert fwhm(found.at(400, 100)) / fwhm(found.at(200, 100)) == pytest.approx(1.29, abs=0.02)
+    with fitsio.FITS(tmp_path / "psf.fits") as file:
+        errors = [part.read_header()["PSFERROR"] for part in file[1:]]
+    assert [error > 0.05 for error in errors] == [False, False, True, False]
+
+
+def test_held_out_values_are_what_a_fit_without_each_star_leaves():
+    rng = np.random.default_rng(0)
+    places = rng.uniform(-1, 1, (200, 2))
+    values = 0.05 * places[:, :1] + rng.normal(0, 0.004, (200, 1))
+    errors = np.full_like(values, 0.004)
+    without = fit_trend(places[1:], values[1:], errors[1:]).at(places[:1])
+    assert fit_trend(places, values, errors).held_out[0] == pytest.approx(values[0] - without[0])
+
+
+def test_an_sdss_frame_gives_the_width_of_its_psfield(real_data):
+    frame, model = (next(real_data.glob(f"sdss-frame/{start}*")) for start in ("frame", "psField"))
+    stated = galpost.inspect(frame, psf_file=model).rows[0][1]
+    assert "agree" in stated["stars"].text
+    assert fwhm(galpost.psf(frame).at(1024, 744)) * 0.396 == pytest.approx(stated["PSF"].value, rel=0.03)
