@@ -64,6 +64,7 @@ FAULTS = {
     "placeholder padding": lambda p: np.pad(p, ((0, 4), (6, 0)), constant_values=-99),
     "loud junk": lambda p: framed(p, lambda rng, shape: rng.normal(0, 3, shape)),
     "stray memory": lambda p: framed(p, lambda rng, shape: 10 ** rng.uniform(-30, 30, shape)),
+    "faint junk": lambda p: framed(p, lambda rng, shape: rng.uniform(0, 0.003, shape)),
     "hot pixels": with_hot_pixels,
     "neighbour": lambda p: p + 0.4 * ndimage.shift(p, (15, 14), order=0),
 }
@@ -114,6 +115,26 @@ def test_psf_that_is_cut_small_gets_wings_a_flag_and_an_error(profile, side):
     assert core_share(psf.pixels) == pytest.approx(core_share(star(profile, 61)), abs=0.04)
     assert psf.flags == {"psf_cut"}
     assert psf.error > 1.1 * DEFAULT_PSF_ERROR
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_noise_that_was_clipped_at_zero_is_no_wing(profile):
+    psf = prepared(np.maximum(noisy(star(profile), 0.003), 0))
+    assert core_share(psf.pixels) == pytest.approx(core_share(star(profile)), abs=0.05)
+
+
+def test_psf_that_is_cut_round_gets_wings_too():
+    psf = prepared(star() * (np.hypot(*np.indices((45, 45)) - 22) < 6.5))
+    assert core_share(psf.pixels) == pytest.approx(core_share(star(side=61)), abs=0.02)
+    assert psf.flags == {"psf_cut"}
+
+
+@pytest.mark.parametrize(
+    ("change", "words"), [(lambda p: np.minimum(p, 0.5), "saturated star"), (np.fft.ifftshift, "on its edge")]
+)
+def test_psf_beyond_repair_is_refused(change, words):
+    with pytest.raises(RowError, match=words):
+        prepared(change(star()))
 
 
 @pytest.mark.parametrize("side", [3, 5, 21])

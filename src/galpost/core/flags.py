@@ -118,7 +118,7 @@ WARNINGS = (
     ),
     Flag(
         "psf_cut",
-        "The PSF's image ends, still bright, within 2.5 widths of its centre: its wings are a guess",
+        "The PSF's image ends, still bright, within three widths of its centre: its wings are a guess",
     ),
     Flag(
         "psf_mismatch",

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.psf_widths import fwhm
-from .psf_shapes import denoised, extended
+from .psf_shapes import denoised, extended, outermost
 
 _NEGLIGIBLE = 0.003  # of the PSF's light: a tenth of the best fluxes' errors
 _FAINT_WINGS = 0.01  # of its light: no more than the wings beyond any image's edge hold
@@ -21,6 +21,8 @@ _ENVELOPE = 0.6
 _FAINTEST_JUNK = 0.003  # of the peak: brighter than diffraction spikes where the envelope is this low
 _SHALLOWEST_WINGS, _USUAL_WINGS = 2, 3  # powers of the radius. Seeing has 11/3, and diffraction 3
 _FEWEST_EDGE_PIXELS = 12
+_JUNK_ROUGHNESS = 8  # times that of the smoothest line further in. Noise alone reaches 3
+_SATURATED_SHARE = 0.25  # of the area above half the peak, as in a star that is clipped at 80%
 _SIDES = (np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1])
 
 
@@ -47,9 +49,12 @@ def repaired(pixels: np.ndarray) -> Repaired:
     pixels, padding = trimmed(pixels)
     peak = _place_of(pixels.argmax(), pixels)
     if _is_sound(pixels, peak):
+        _check_peak(pixels, peak)
         return Repaired(pixels / pixels[peak])
     if _may_hold_junk(pixels, peak):
         pixels, peak = _without_junk(pixels)
+    _check_peak(pixels, peak)
+    _blank_rough_borders(pixels, peak)
     level, scatter = _background(pixels, peak, padding)
     if not (height := pixels[peak] - level) > 0:
         raise ValueError("has no flux")
@@ -123,6 +128,31 @@ def _is_sound(pixels: np.ndarray, peak: tuple[int, int]) -> bool:
     area = np.count_nonzero(pixels > height / 2)
     is_dark = edge * pixels.size < _FAINT_WINGS * pixels.sum()
     return bool(is_dark and (size * _geometry(pixels.shape, peak)[0]).max() < _ENVELOPE * area * height)
+
+
+def _check_peak(pixels: np.ndarray, peak: tuple[int, int]) -> None:
+    (row, column), top = peak, pixels.item(peak)
+    if not (0 < row < len(pixels) - 1 and 0 < column < pixels.shape[1] - 1):
+        raise ValueError("has its peak on its edge. Put the star near the middle")
+    if top in (pixels.item(row - 1, column), pixels.item(row + 1, column)):
+        core = np.count_nonzero(pixels > (top + np.nanmedian(pixels)) / 2)
+        if np.count_nonzero(pixels == top) > max(4, _SATURATED_SHARE * core):
+            raise ValueError("is flat on top, as a saturated star is. Give a fainter one")
+
+
+def _blank_rough_borders(pixels: np.ndarray, peak: tuple[int, int]) -> None:
+    """Find junk too faint to stand out in any one pixel: no PSF grows rougher towards its edge."""
+    for lines, (row, column) in ((pixels, peak), (pixels.T, peak[::-1])):
+        middles = lines[:, max(column - _FEWEST_EDGE_PIXELS, 0) : column + _FEWEST_EDGE_PIXELS + 1]
+        roughness = np.median(np.abs(np.diff(middles, 2)), axis=1)
+        for inwards in (np.arange(row), np.arange(len(lines) - 1, row, -1)):
+            is_rough = ~(roughness[inwards] <= _JUNK_ROUGHNESS * np.fmin.reduce(roughness[inwards]))
+            junk = inwards[: is_rough.argmin()]
+            if (
+                np.abs(np.nan_to_num(lines[junk] - middles[inwards[len(junk)], 0])).sum()
+                > _NEGLIGIBLE * pixels[peak]
+            ):
+                lines[junk] = np.nan
 
 
 def _may_hold_junk(pixels: np.ndarray, peak: tuple[int, int]) -> bool:
@@ -223,7 +253,9 @@ def _background(pixels: np.ndarray, peak: tuple[int, int], padding: float) -> tu
     radii = np.sqrt(squares.ravel()[order])
     ratio, fall = radii[parts[0]].mean() / radii[parts[1]].mean(), max(inner - outer, 0)
     # Diffraction's speckles can level the corners too, but unlike noise of that size they are never negative.
-    is_speckled = values.min() >= 0 and outer < 3 * values[: 3 * count].std()
+    # Nor are they as bright there as halfway in, as noise is whose negative values were clipped.
+    halfway = values[len(values) // 2 : len(values) * 3 // 4].mean()
+    is_speckled = values.min() > 0 and outer < min(3 * values[: 3 * count].std(), halfway / 2)
     if is_speckled or 0 < outer < fall / (ratio**_SHALLOWEST_WINGS - 1):
         return 0.0, scatter
     level = outer - max(fall - 2 * error, 0) / (ratio**_USUAL_WINGS - 1)
@@ -237,6 +269,7 @@ def _background(pixels: np.ndarray, peak: tuple[int, int], padding: float) -> tu
 def _is_cut(pixels: np.ndarray, peak: tuple[int, int], noise: float) -> bool:
     """Return whether the edge is so bright, beyond its noise, that much light must lie outside."""
     squares, margin = _geometry(pixels.shape, peak)[0], 3 * noise / math.sqrt(2 * sum(pixels.shape))
-    sides = sorted((pixels[at] - margin) @ squares[at] / len(squares[at]) for at in _SIDES)
+    rims = outermost(pixels != 0)
+    sides = sorted((pixels[at] - margin) @ squares[at] / len(squares[at]) for at in rims)
     # A neighbour may light one side or two.
     return bool(2 * math.pi * sides[1] > _CUT_SHARE * pixels.sum())

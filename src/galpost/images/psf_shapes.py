@@ -48,20 +48,33 @@ def denoised(
 
 
 def extended(pixels: np.ndarray, peak: tuple[int, int], width: float, noise: float) -> np.ndarray:
-    """Return a PSF with a peak of 1 in a larger square, with the wings of the Moffat that fits it."""
-    offsets = np.indices(pixels.shape) - np.reshape(peak, (2, 1, 1))
-    values = _fitted(offsets.reshape(2, -1), pixels.ravel(), width, max(noise, _MISFIT / 30), background=1e-9)
+    """Return a PSF with a peak of 1 in a larger square, with the wings of the Moffat that fits it.
+
+    Zeros, as around a round stamp, are filled too.
+    """
+    offsets, known = np.indices(pixels.shape) - np.reshape(peak, (2, 1, 1)), pixels != 0
+    values = _fitted(offsets[:, known], pixels[known], width, max(noise, _MISFIT / 30), background=1e-9)
     half = max(math.ceil(_REACH_IN_WIDTHS * min(width, 30)), *pixels.shape)
     grid = np.mgrid[-half : half + 1, -half : half + 1]
     inside = tuple(
         slice(half - place, half - place + side) for place, side in zip(peak, pixels.shape, strict=True)
     )
     whole = _moffat(values, grid)
-    edge = np.ones(pixels.shape, bool)
-    edge[1:-1, 1:-1] = False
-    whole *= pixels[edge].sum() / whole[inside][edge].sum()
-    whole[inside] = pixels
+    rims = outermost(known)
+    whole *= sum(pixels[at].sum() for at in rims) / sum(whole[inside][at].sum() for at in rims)
+    whole[inside][known] = pixels[known]
     return whole
+
+
+def outermost(known: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return the rows and columns of the first known pixels that are met from each side."""
+    rows, columns = map(np.arange, known.shape)
+    return [
+        (known.argmax(0), columns),
+        (rows[-1] - known[::-1].argmax(0), columns),
+        (rows, known.argmax(1)),
+        (rows, columns[-1] - known[:, ::-1].argmax(1)),
+    ]
 
 
 def _moffat(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:

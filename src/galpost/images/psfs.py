@@ -16,7 +16,7 @@ from .psf_repair import Repaired, repaired, trimmed, with_wings
 MAX_SIDE = 2048
 FWHM_RANGE = (1.0, 100.0)  # pixels
 OVERSAMPLING_RANGE = (0.25, 100.0)
-FLAGGED_REACH = 2.5  # in FWHMs: a core says little of the wings beyond, least of all in space
+FLAGGED_REACH = 3  # in FWHMs: a core says little of the wings beyond, least of all in space
 
 _LANCZOS_ORDER = 5
 _NEGLIGIBLE_DEFICIT = 0.005  # of the PSF's light
