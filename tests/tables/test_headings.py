@@ -27,6 +27,10 @@ def row_of(text, tmp_path, **columns):
                 "RAdeg,DEdeg",
                 "R.A.,Decl.",
                 "R.A. (J2000),Dec. (J2000)",
+                "RA (J2000.0),Dec (J2000.0)",
+                "ALPHAPEAK_J2000,DELTAPEAK_J2000",
+                "sky_centroid.ra,sky_centroid.dec",
+                "\N{GREEK SMALL LETTER ALPHA} (J2000),δ (J2000)",
                 "raMean,decMean",
                 "X_WORLD,Y_WORLD",
                 "ALPHAWIN_J2000,DELTAWIN_J2000",
@@ -89,6 +93,12 @@ def test_the_target_is_where_the_table_says(tmp_path):
         "ra_deg ra_min dec_deg dec_min",
         "GLON GLAT",
         "alpha delta",
+        "l b",
+        "longitude latitude",
+        "column row",
+        "x_fit y_fit",
+        "X1 Y1",
+        "bx by",
         "xc yc",
         "cen_x cen_y",
         "objc_colc objc_rowc",
@@ -103,7 +113,15 @@ def test_a_position_that_was_not_taken_is_refused_by_name(headings, tmp_path):
     assert len(open_targets(table, {"columns": {"ra": ""}})) == 1
 
 
+def test_a_place_on_the_image_is_a_position_under_any_heading(tmp_path):
+    table = {"file_name": [write_plain(tmp_path / "a.fits")], "z": [0.3], "c1": [DEC], "c2": [RA]}
+    assert len(open_targets(table, {})) == 1  # the centre, which is measured anyway
+    with pytest.raises(RequestError, match="'ra': 'c2', 'dec': 'c1'"):
+        open_targets(table | {"c1": [DEC + 3 / 3600]}, {})
+
+
 def test_other_columns_are_no_position(tmp_path):
     names = "radius rad ratio h_alpha delta_mag y e1x e1y cxx cxy size_x size_y position_angle fit_x fit_y"
+    names += " mag_x mag_y nx ny vx vy a b"
     table = {"file_name": [write_plain(tmp_path / "a.fits")], **{name: [1] for name in names.split()}}
     assert open_targets(table, {}).schema.names == ["object_id", *table]

@@ -2,8 +2,7 @@
 
 import hashlib
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -19,12 +18,12 @@ from ..core.errors import RequestError, RowError
 from ..core.options import FILES, InputOptions, OptionNeededError, PathName
 from ..images.frames import Frame
 from ..images.planes import open_planes
-from ..tables.headings import position_like
 from ..tables.identifiers import ROW, STEM, hashes, numbered, repeated, stems
 from ..tables.reading import TableStream, column_listing, read_table
 from .arrays import ArrayReader, CutoutReader, Images
 from .file_names import IMAGE_EXTENSION
 from .folders import folder_files, is_listed, paired_columns
+from .positions import check_positions
 from .reader import FileReader, split_hdu
 from .settings import Row, checked_options
 
@@ -177,7 +176,7 @@ def _open(source: Source, options: InputOptions, given: dict[str, Any]) -> Targe
     column = _file_column(stream, reader)
     targets = Targets(stream, reader, column, lambda: [settings, table if is_file else read_table(table)])
     if not options.get("detect"):
-        _check_positions(stream, given.get("columns", {}))
+        check_positions(stream, given.get("columns", {}), reader, next(targets.rows()))
     return targets
 
 
@@ -227,29 +226,6 @@ def _file_column(table: TableStream, reader: FileReader) -> str:
             f"{table.name} has no {absent[0]} column: it has {column_listing(names)}. {remedy}."
         )
     return wanted[0] if wanted[0] in names else "file_name"
-
-
-def _check_positions(table: TableStream, mapped: Mapping[str, str]) -> None:
-    """Refuse a table whose positions would be passed over, so that the wrong galaxy is measured."""
-    names = set(table.schema.names)
-    if {"ra", "dec"} <= names or {"x", "y"} <= names:
-        return
-    # A y with no x is usually a magnitude.
-    for present, absent in (("ra", "dec"), ("dec", "ra"), ("x", "y")):
-        if present in names:
-            raise RequestError(
-                f"{table.name} has a column {present}, but none called {absent}. "
-                f"Name it with `columns={ {absent: 'NAME'} }`, "
-                f"or leave {present} unused with `columns={ {present: ''} }`."
-            )
-    if not {"ra", "x"} & mapped.keys() and (unused := position_like(table.schema.names)):
-        axes = ("x", "y") if re.search("x|col", unused[0], re.IGNORECASE) else ("ra", "dec")
-        example = dict(zip(axes, unused if len(unused) == 2 else ("NAME", "NAME"), strict=True))
-        raise RequestError(
-            f"{table.name} has {column_listing(unused)}, but no ra and dec (ICRS) or x and y (from 0). "
-            f"Name the position's two columns, as in `columns={example}`, "
-            "or measure the images' centres with `columns={'ra': ''}`."
-        )
 
 
 def _try_first_rows(targets: Targets, given: dict[str, Any]) -> None:

@@ -11,29 +11,37 @@ _UNITS = {
     "arcsec": "arcsec(?:onds?)?",
     "mas": "mas",
 }
-_OWNER = "(?P<owner>coord|target|obj|object|gal|galaxy|source)?"
-_ABOUT = f"(?:j?2000|icrs|fk5|mean|stack|obj|gal|decimal|in|hms|hhmmss+|{'|'.join(_UNITS.values())})*"
-_PIXEL = "{0}(?:in)?(?:px|pix|pixels?)|{0}(?:win|peak|psf|model)?image|{0}centroid"
+_OWNER = "(?P<owner>coord|target|obj|object|gal|galaxy|source|skycentroid)?"
+_ABOUT = f"(?:j?20000?|icrs|fk5|mean|stack|obj|gal|decimal|in|hms|hhmmss+|{'|'.join(_UNITS.values())})*"
+_CENTRE = "(?:win|peak|psf|model)?"  # Source Extractor's ways to find one
+_EXTRACTED = f"{{}}{_CENTRE}(?:j2000|sky)|{{}}{_CENTRE}world"
+_PIXEL = f"{{0}}(?:in)?(?:px|pix|pixels?)|{{0}}{_CENTRE}image|{{0}}centroid"
 # These are matched against `letters`. A column that they leave out may still be `position_like`.
 _POSITIONS = {
-    "ra": re.compile(f"{_OWNER}(?:ra|rightascension|alpha(?:win)?(?:j2000|sky)|x(?:win)?world)({_ABOUT})"),
-    "dec": re.compile(
-        f"{_OWNER}(?:declination|decl?|de|delta(?:win)?(?:j2000|sky)|y(?:win)?world)({_ABOUT})"
-    ),
+    "ra": re.compile(f"{_OWNER}(?:ra|rightascension|{_EXTRACTED.format('alpha', 'x')})({_ABOUT})"),
+    "dec": re.compile(f"{_OWNER}(?:declination|decl?|de|{_EXTRACTED.format('delta', 'y')})({_ABOUT})"),
     "x": re.compile(_PIXEL.format("x")),
     "y": re.compile(_PIXEL.format("y")),
 }
 _MINUTES = re.compile("(ra|dec?)(m|min|minutes|arcmin)")  # of an angle that is split over three columns
-_TWINS = {"ra|alpha": ("dec", "de", "decl", "delta"), "lon": ("lat",), "col": ("row",), "x": ("y",)}
+_TWINS = {
+    "ra|alpha": ("dec", "de", "decl", "delta"),
+    "long?": ("lat",),
+    "(^|(?<=^gal))l$": ("b",),
+    "col(umn)?": ("row",),
+    "x": ("y",),
+}
 _PLACE_ON_IMAGE = re.compile(
-    "(?!.*(scale|size|npix|err))([xy][c0]|.*(cen|pos|pix|coord|image|world|peak|target|obj|gal|source).*)"
+    r"(?!.*(scale|size|npix|err))([bcip]x|x(c|\d|fit|init|arcsec)"
+    "|.*(cen|pos|pix|coord|image|world|peak|target|obj|gal|source).*)"
 )
+_GREEK = str.maketrans({"°": "deg", "\N{GREEK SMALL LETTER ALPHA}": "alpha", "δ": "delta"})
 _BOTH_ANGLES = re.compile("(sky)?(coords?|coordinates?|position)|radec.*")
 
 
 def letters(heading: str) -> str:
     """Return a heading without case, spaces or punctuation: ``R.A. (°)`` gives ``radeg``."""
-    return re.sub(r"[\W_]+", "", heading.lower().replace("°", "deg"))
+    return re.sub(r"[\W_]+", "", heading.lower().translate(_GREEK))
 
 
 def without_unit(heading: str) -> str:
@@ -58,7 +66,7 @@ def standard_unit(text: str) -> str:
 
 def first_pixel(heading: str) -> int:
     """Return the number that a column gives to the first pixel. Source Extractor counts from 1."""
-    return int(bool(re.fullmatch("[XY](WIN|PEAK|PSF|MODEL)?_IMAGE", heading.strip().upper())))
+    return int(bool(re.fullmatch(f"[xy]{_CENTRE}_image", heading.strip().lower())))
 
 
 def is_position(heading: str) -> bool:
