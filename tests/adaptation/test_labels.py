@@ -55,14 +55,22 @@ def test_flagged_fits_are_left_out_and_magnitudes_become_fluxes(targets):
         "flags": ["", "poor_fit", ""],
         "error": [""] * 3,
     }
-    (galaxy,), flagged = match_labels(targets, labels, STRUCTURE, None)
+    (galaxy,), flagged, _ = match_labels(targets, labels, STRUCTURE, None)
     assert (galaxy.row["object_id"], flagged) == ("c", 1)
     assert galaxy.truth(0.5, 25.0)["flux"] == pytest.approx(100)
 
 
+def test_a_label_under_an_unknown_heading_is_named(targets):
+    labels = {"object_id": ["a"], "B/T": [0.3], "Magnitude": [20.0], "half_light": [0.7]}
+    (galaxy,), _, (note,) = match_labels(targets, labels, STRUCTURE, None)
+    assert galaxy.values == {"bt": 0.3, "mag": 20}
+    assert all(word in note for word in ("re_arcsec", "(half_light)", "`label_columns`"))
+    assert "flux" not in note
+
+
 def test_any_column_can_be_a_target(targets):
     labels = {"object_id": ["a", "b"], "own": [1.5, 2.5]}
-    found, _ = match_labels(targets, labels, [Quantity("colour")], {"colour": "own"})
+    found, *_ = match_labels(targets, labels, [Quantity("colour")], {"colour": "own"})
     assert [galaxy.values for galaxy in found] == [{"colour": 1.5}, {"colour": 2.5}]
     with pytest.raises(RequestError, match="label_columns"):
         match_labels(targets, labels, STRUCTURE, None)
@@ -71,7 +79,7 @@ def test_any_column_can_be_a_target(targets):
 def test_a_galfit_file_gives_the_central_galaxys_values(targets, tmp_path):
     (tmp_path / "galfit.01").write_text(GALFIT.replace("[1]", ""))
     fitsio.write(tmp_path / "b.fits", np.ones((9, 9)))
-    (galaxy,), _ = match_labels(targets, tmp_path, STRUCTURE, None)
+    (galaxy,), *_ = match_labels(targets, tmp_path, STRUCTURE, None)
     light = galsim.Exponential(scale_radius=5, flux=100) + galsim.DeVaucouleurs(
         half_light_radius=3, flux=10**1.6
     )
@@ -102,11 +110,11 @@ def test_the_bulge_is_not_just_the_higher_index(disk, other, bt, tmp_path):
 def test_galfit_fluxes_need_the_images_exposure_time(targets, tmp_path):
     (tmp_path / "fits").mkdir()
     (tmp_path / "fits" / "galfit.01").write_text(GALFIT.replace("[1]", ""))
-    (unknown,), _ = match_labels(targets, tmp_path / "fits", STRUCTURE, None)
+    (unknown,), *_ = match_labels(targets, tmp_path / "fits", STRUCTURE, None)
     assert "bt" in unknown.values
     assert "flux" not in unknown.values
     fitsio.write(tmp_path / "b.fits", np.ones((9, 9)), header={"EXPTIME": 300.0, "PIXSCALE": 0.5})
-    (known,), _ = match_labels(open_targets(tmp_path / "b.fits", {}), tmp_path / "fits", STRUCTURE, None)
+    (known,), *_ = match_labels(open_targets(tmp_path / "b.fits", {}), tmp_path / "fits", STRUCTURE, None)
     assert known.values["flux"] == pytest.approx(300 * (100 + 10**1.6))
 
 

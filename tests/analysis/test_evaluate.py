@@ -194,3 +194,13 @@ def test_the_verdict_says_when_one_quantity_is_missing():
         "mag is missing for 300"
         in numbers(with_column(result, "mag", np.full(300, np.nan)), truth)["verdict"]
     )
+
+
+def test_a_truth_under_another_heading_is_taken_or_named():
+    result = {"object_id": ["a", "b"], "bt": [0.2, 0.4], "mag": [20.0, 21.0], "re_arcsec": [1.0, 2.0]}
+    truth = {"object_id": ["a", "b"], "True B/T": [0.2, 0.4], "Re (arcsec)": [1.0, 2.0], "m_i": [20.0, 21.0]}
+    report = galpost.evaluate(result, truth=truth)
+    assert report.numbers["results"]["result 1"]["scores"].keys() == {"bt", "re_arcsec"}
+    for told in (report, galpost.compare(result, truth, match="id")):
+        assert "gives no mag. If one is among its unused columns (m_i)" in str(told)
+    assert not galpost.evaluate(result, truth=truth, truth_columns={"mag": "m_i"}).notes

@@ -54,7 +54,7 @@ def calibrate(
     check_model_output(Path(output), overwrite)
     style.check_figure_path(figure, overwrite)
     targets, loaded = open_targets(source, options), load_model(model, device)
-    labelled, flagged = match_labels(targets, labels, loaded.axes, label_columns)
+    labelled, flagged, unused = match_labels(targets, labels, loaded.axes, label_columns)
     seen = {object_id for stage in loaded.history for object_id in stage.get("seen", ())}
     fresh = [galaxy for galaxy in labelled if galaxy.row["object_id"] not in seen]
     if not fresh:
@@ -72,6 +72,7 @@ def calibrate(
     notes = [
         f"Left out: {flagged:,} flagged fits, and {len(labelled) - len(fresh):,} used in fine-tuning.",
         f"Without widening, a dropout rate of {best:g} covers best; see {figure}.",
+        *unused,
     ]
     if dropout is not None:
         loaded.recipe, loaded.network.dropout = loaded.recipe.changed("network", dropout=dropout), dropout

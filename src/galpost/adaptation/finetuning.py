@@ -185,7 +185,7 @@ def _injected(model: Model, targets: Targets) -> _Material:
 def _labelled(
     model: Model, original: Model, targets: Targets, labels: Labels | None, columns: Mapping[str, str] | None
 ) -> _Material:
-    galaxies, flagged = match_labels(targets, labels, model.axes, columns)
+    galaxies, flagged, unused = match_labels(targets, labels, model.axes, columns)
     if len(galaxies) < _FEWEST_LABELS:
         raise RequestError(f"Only {len(galaxies)} galaxies have usable labels. Use `inject=True`.")
     recipe, window = model.recipe, model.network.settings.window
@@ -198,7 +198,8 @@ def _labelled(
     spared, training = mixed[:spare], mixed[spare:]
     notes = [
         f"{len(training):,} galaxies were trained on and {len(validation) + spare:,} held back; "
-        f"{flagged:,} flagged fits were left out."
+        f"{flagged:,} flagged fits were left out.",
+        *unused,
     ]
     if len(validation) < FEWEST_TO_TRUST:
         notes.append(

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ..analysis.matching import match_ids
 from ..analysis.selection import Selection, select_all
-from ..analysis.translation import open_table
+from ..analysis.translation import lacking, open_table
 from ..core.errors import RequestError
 from ..core.quantities import FLUX, MAG, Quantity
 from ..inputs.open_files import split_hdu
@@ -24,6 +24,7 @@ Labels = Any
 
 _HARMLESS_FLAGS = {"", "no_zeropoint"}
 _PIXELS = {"re_pixels": "re_arcsec", "re_major_pixels": "re_major_arcsec"}
+_DERIVED = {MAG.name: FLUX.name, **_PIXELS}
 
 
 class Labelled(NamedTuple):
@@ -42,8 +43,8 @@ class Labelled(NamedTuple):
 
 def match_labels(
     targets: Targets, labels: Labels | None, axes: Sequence[Quantity], columns: Mapping[str, str] | None
-) -> tuple[list[Labelled], int]:
-    """Return the rows that have a label for any of `axes`, and how many were left out for a flag.
+) -> tuple[list[Labelled], int, list[str]]:
+    """Return the rows that have a label for any of `axes`, how many were left out for a flag, and notes.
 
     Without `labels`, they are taken from the input's own columns.
     """
@@ -63,7 +64,7 @@ def match_labels(
         table = table if labels is None else table.aligned(match_ids(inputs, table))
 
     wanted = [axis.name for axis in axes]
-    sources = wanted + [source for source, name in {MAG.name: FLUX.name, **_PIXELS}.items() if name in wanted]
+    sources = wanted + [source for source, name in _DERIVED.items() if name in wanted]
     values = {name: table[name] for name in sources if name in table}
     if not values:
         raise RequestError(
@@ -81,7 +82,9 @@ def match_labels(
             f"No row of the input has a usable label in {table.name}. Check that their IDs match."
         )
     usable = [{name: float(own[i]) for name, own in values.items() if np.isfinite(own[i])} for i in kept]
-    return list(map(Labelled, rows.take(kept).to_pylist(), usable)), int(flagged.sum())
+    given = {*values, *(_DERIVED[name] for name in values if name in _DERIVED)}
+    notes = [] if paths else lacking(table, [name for name in wanted if name not in given], "label_columns")
+    return list(map(Labelled, rows.take(kept).to_pylist(), usable)), int(flagged.sum()), notes
 
 
 def _galfit_files(labels: Labels | None) -> list[Path]:

@@ -1,7 +1,7 @@
 """Giving other programs' catalogues the names, units and definitions of galpost's columns."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,9 @@ import pyarrow.compute as pc
 from ..core.errors import RequestError
 from ..core.mixtures import summary_names
 from ..core.quantities import AXIS_RATIO, BT, FLUX, LEVELS, MAG, RE, RE_MAJOR, SERSIC_N, STANDARD, reported
+from ..tables.headings import letters
+from ..tables.reading import column_listing
+from ..tables.rows import is_number
 from .selection import Selection, TableLike, colours_among, select_all
 
 ColumnMap = Mapping[str, str | float]
@@ -23,11 +26,8 @@ _RADII = {f"{stem}_{unit}": (f"{stem}_arcsec", unit) for stem in _STEMS for unit
 _MEASURED = (*(quantity.name for quantity in reported(STANDARD)), *_RADII, "re_circularized_arcsec")
 _IDENTIFYING = ("object_id", "ra", "dec")
 _OTHERS = (*_IDENTIFYING, "ellipticity", "kpc_per_arcsec", "redshift", "pixel_scale", "zeropoint")
-_USUAL_NAMES = {
-    "ra": ("ra", "_raj2000", "raj2000", "ra_icrs", "alpha_j2000", "_ra"),
-    "dec": ("dec", "_dej2000", "dej2000", "de_icrs", "delta_j2000", "_de"),
-    **{name: (name,) for name in ("object_id", *_MEASURED)},
-}
+_BY_LETTERS = {letters(name): name for name in _MEASURED} | {"magnitude": MAG.name, "magab": MAG.name}
+_KNOWN = {*_OTHERS, "x", "y", *(name + suffix for name in _MEASURED for suffix in ("", *_COMPANIONS))}
 _LARGEST = {"mag": 90, "deg": 360}  # catalogues write -99, 99 and the like for what was not measured
 
 
@@ -43,13 +43,28 @@ def open_table(table: TableLike, name: str, columns: ColumnMap | None = None, ba
     given = dict(columns or {})
     # The reader must know these, to keep IDs exact and to parse sexagesimal positions.
     rows = select_all(table, name, {key: str(given.pop(key)) for key in _IDENTIFYING if key in given})
-    names = {column.lower(): column for column in rows.source.schema.names}
-    for target, spellings in _USUAL_NAMES.items():
-        found = [names[spelling] for spelling in spellings if spelling in names]
-        if found and target not in rows:
-            rows = rows.with_columns({target: rows.whole(found[0])})
+    for column in rows.source.schema.names:
+        target = _BY_LETTERS.get(letters(column).removeprefix("true").removesuffix("true"))
+        if target and target not in rows:
+            rows = rows.with_columns({target: rows.whole(column)})
     rows = _from_gampen(_from_simard(rows, band))
     return _without_placeholders(_derive(_mapped(rows, given), set(given)))
+
+
+def lacking(rows: Selection, wanted: Iterable[str], option: str) -> list[str]:
+    """Return a note on the quantities that a table lacks, if it may have them under other headings."""
+    unused = [
+        field.name
+        for field in rows.source.schema
+        if is_number(field.type) and field.name not in _KNOWN and field.name not in rows.loaded
+    ]
+    absent = [name for name in wanted if name not in rows]
+    if not (absent and unused) or rows.provenance:
+        return []
+    return [
+        f"{rows.name} gives no {', '.join(absent)}. If one is among its unused columns "
+        f"({column_listing(unused)}), map it with `{option}`."
+    ]
 
 
 def _mapped(rows: Selection, columns: ColumnMap) -> Selection:

@@ -20,7 +20,7 @@ from ..population.sersic_relation import SersicRelation, can_relate, index_and_r
 from ..scoring.outcomes import NAMING_ADVICE
 from ..scoring.pairs import Agreement, Pairs, pair_tables
 from ..selection import TableLike
-from ..translation import ColumnMap
+from ..translation import ColumnMap, lacking
 from .report import Plot, Report, Section, Statement, Table, check_outputs, number, stamped
 
 
@@ -102,6 +102,7 @@ def compare(
 
 
 def _cautions(pairs: Pairs, agreements: dict[str, Agreement]) -> Iterator[str]:
+    yield from lacking(pairs.second, [quantity.name for quantity in pairs.first.quantities], "columns")
     radii = (RE.name, RE_MAJOR.name)
     both_have_radii = all(any(name in table for name in radii) for table in (pairs.first, pairs.second))
     if both_have_radii and not agreements.keys() & radii:

@@ -16,7 +16,7 @@ from ..matching import RADIUS_ARCSEC, Method, choose_method, match_rows
 from ..scoring.outcomes import NAMING_ADVICE, outcomes
 from ..scoring.trial import Trial
 from ..selection import Selection, TableLike
-from ..translation import ColumnMap, open_table
+from ..translation import ColumnMap, lacking, open_table
 from ..viewing.lookup import recorded_source
 from . import sections
 from .cases import exhibits, typical_cases, worst_cases
@@ -81,6 +81,8 @@ def evaluate(
         for name, table in zip(_names(listed, names), tables, strict=True)
     ]
     notes = [note for table in (*tables, truths) if table is not None for note in table.notes]
+    if truths is not None and not quantities:
+        notes += lacking(truths, dict.fromkeys(q.name for t in tables for q in t.quantities), "truth_columns")
     tested = [] if truths is None else [sections.coverage_section, sections.accuracy_section]
     makers = [*tested, sections.distribution_section, sections.label_section, sections.flag_section]
     parts = [section for make in makers for section in make(trials)]
