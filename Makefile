@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test demo docs
+.PHONY: test lowest demo docs
 
 test: .venv/installed docs
 	$(BIN)/ruff check .
@@ -9,6 +9,9 @@ test: .venv/installed docs
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lowest:
+	$(PYTHON) tools/check_lowest_versions.py -n 2 --dist loadfile
 
 docs: .venv/installed
 	$(BIN)/mkdocs build
