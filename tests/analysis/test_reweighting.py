@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -49,7 +50,8 @@ def test_unmeasured_rows_get_nan_however_many_the_draws(blank):
     assert np.isfinite(sample.log_prior).all(1).tolist() == [not hide for hide in blank]
 
 
-def test_a_catalogue_of_an_earlier_bundled_model_keeps_that_models_prior(catalog):
+def test_a_catalogue_of_an_earlier_bundled_model_keeps_that_models_prior():
+    catalog = galpost.read_catalog(Path(__file__).parents[1] / "stored/format-1/predict.parquet")
     assert list(json.loads(BUNDLED.with_name("former_priors.json").read_text())) == [
         FIRST_MODEL,
         SECOND_MODEL,
@@ -57,7 +59,7 @@ def test_a_catalogue_of_an_earlier_bundled_model_keeps_that_models_prior(catalog
     now, then = (
         galpost.reweight(made_by(catalog, one), ["mag"], count=20) for one in (SECOND_MODEL, FIRST_MODEL)
     )
-    assert 1e-3 < abs(now.log_prior - then.log_prior).max() < 2
+    assert 1e-3 < np.nanmax(abs(now.log_prior - then.log_prior)) < 2
     with pytest.raises(galpost.RequestError, match="not made by this"):
         galpost.reweight(made_by(catalog, "0" * 64), ["mag"])
 

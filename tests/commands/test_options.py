@@ -1,5 +1,6 @@
 """Distances, a model for each row, and detection."""
 
+import sys
 from pathlib import Path
 
 import fitsio
@@ -9,13 +10,18 @@ from astropy import units
 from astropy.cosmology import Planck18
 from astropy.wcs import WCS
 from toys import PixelJob, ToyEstimator, make_input
+from typer.testing import CliRunner
 
+import galpost
 from galpost import Catalog, Images, RequestError, fit, predict
 from galpost.catalog.measure import MeasureJob
+from galpost.cli import app
 from galpost.cli.run_options import model_options
 from galpost.commands.routing import for_each_model
 from galpost.commands.runner import run
 from galpost.field import tiling
+from galpost.network.predictor import Predictor
+from galpost.running import dispatch
 
 
 def test_physical_sizes_follow_planck18(tmp_path):
@@ -124,3 +130,40 @@ def test_a_saturated_star_is_one_source_and_a_gap_is_none():
     image = image + np.random.default_rng(0).normal(size=image.shape)
     catalog = Catalog(run(PixelJob(), Images(image, mask=mask, pixel_scale=0.2), None, detect=True))
     np.testing.assert_allclose(np.c_[catalog["x"], catalog["y"]], [[60, 70]], atol=1.5)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "simulate paper-high -o out --count {}",
+        "inject input.csv -o out --per-image {}",
+        "predict input.csv -o out.fits --samples {}",
+        "predict input.csv -o out.fits --workers {}",
+        "train paper-high -o out --workers {}",
+        "sample input.csv -o out.csv --count 1 --seed -{}",
+    ],
+)
+def test_an_absurd_number_is_refused_at_once(words, tmp_path, monkeypatch):
+    monkeypatch.chdir(make_input(tmp_path, 2).parent)
+    fault = CliRunner().invoke(app, words.format(10**14).split()).exception
+    assert isinstance(fault, RequestError)
+    assert words.split()[-2].strip("-").replace("-", "_") in str(fault)
+
+
+def test_asking_for_more_rows_than_there_are_gives_them_all(tmp_path):
+    source = make_input(tmp_path, 2, mag=[20.0, 21.0])
+    assert len(galpost.sample(source, count=10**30)) == len(galpost.inspect(source, rows=10**30).rows) == 2
+
+
+@pytest.mark.parametrize("verb", ["predict", "crop"])
+def test_a_model_on_a_gpu_gets_few_workers(verb, tmp_path, monkeypatch):
+    def start_pool(work, size):
+        raise RequestError(f"{size} workers")
+
+    module = sys.modules[getattr(galpost, verb).__module__]
+    monkeypatch.setattr(module, "predictor_for", lambda model, device: Predictor(model, gpus=2))
+    monkeypatch.setattr("loky.cpu_count", lambda: 64)
+    for name, value in {"LocalPool": start_pool, "_LONG_RUN_ROWS": 1, "_WORKER_BYTES": 1}.items():
+        monkeypatch.setattr(dispatch, name, value)
+    with pytest.raises(RequestError, match=r"^8 workers"):
+        getattr(galpost, verb)(make_input(tmp_path, 2), tmp_path / "out.csv")

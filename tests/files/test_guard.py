@@ -75,6 +75,13 @@ def contents(folder):
         "inject crops.csv -o out",
         "simulate paper-high -o out --psf-files out/psfs/*.fits",
         "sample in.csv --count 1 -o in.csv",
+        "sample in.csv --count 1 --magnitude-column row -o a.fits",
+        "tune derived.toml -o derived.toml",
+        "tune derived.toml -o base.toml",
+        "train derived.toml -o base.toml",
+        "train paper-high --start model.safetensors -o model.safetensors",
+        "finetune a.fits --inject --model model.safetensors -o model.safetensors",
+        "calibrate a.fits --model model.safetensors -o model.safetensors",
         "export fit.parquet -o fit.parquet --columns bt",
         "compare fit.csv predict.csv --matches predict.csv",
         "evaluate predict.parquet --truth truth.json -o truth.html",
@@ -91,6 +98,19 @@ def test_no_option_lets_an_output_replace_an_input(folder, words):
         result = CliRunner(env=account).invoke(app, arguments)
     assert "could replace the input" in str(result.exception)
     assert contents(folder) == before
+
+
+def test_the_bundled_model_is_an_input(folder, monkeypatch):
+    monkeypatch.setattr("galpost.network.model_file.BUNDLED", folder / "model.safetensors")
+    with pytest.raises(galpost.RequestError, match="could replace the input"):
+        galpost.finetune("a.fits", "model.safetensors", inject=True, overwrite=True, pixel_scale=0.168)
+
+
+def test_training_spares_a_picture_named_after_the_model(folder):
+    Path("m.safetensors.png").write_text("mine")
+    with pytest.raises(galpost.RequestError, match=r"m\.safetensors\.png exists"):
+        galpost.train("paper-high", "m.safetensors", minutes=0)
+    assert Path("m.safetensors.png").read_text() == "mine"
 
 
 def test_an_opened_catalogue_is_an_input(folder):

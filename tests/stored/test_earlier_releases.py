@@ -1,7 +1,8 @@
 """The files in ``format-1`` were written by galpost 0.2.0, and must never be made again.
 
 The catalogues are `predict` and `fit` on `TABLE` with four draws. The unfinished run is `fit` on
-`LONG_TABLE`, stopped after its first partition.
+`LONG_TABLE`, stopped after its first partition. ``format-2/five-axes.parquet`` is `predict` on `TABLE` in
+the next format, by the model of 0.2.0.
 """
 
 import shutil
@@ -49,6 +50,26 @@ def test_a_catalogue_opens_whole(verb, suffix, tmp_path):
         assert posterior.median(name) == pytest.approx(written[name][1], abs=0.01 * spread)
         ends = [written[f"{name}_{end}68"][1] for end in ("lo", "hi")]
         assert posterior.interval(name) == pytest.approx(ends, abs=0.02 * spread)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "fits", "ecsv"])
+def test_a_catalogue_reweights_as_it_did_in_its_own_release(suffix):
+    found = galpost.reweight(
+        galpost.read_catalog(STORED / f"predict.{suffix}"), ["re_arcsec", "mag"], count=3
+    )
+    printed_by_0_2_0 = [[-3.7582, -3.7543, -3.8791], [-3.6121, -3.6129, -3.6157], [np.nan] * 3]
+    np.testing.assert_allclose(found.log_prior, printed_by_0_2_0, atol=2e-4)
+
+
+def test_a_catalogue_of_format_2_reweights_with_no_model_at_hand(tmp_path, monkeypatch):
+    def reweighted(path):
+        return galpost.reweight(galpost.read_catalog(path), ["re_arcsec", "mag"], count=300).log_prior
+
+    then = reweighted(STORED / "predict.parquet")
+    for module in ("network.model_file", "analysis.population.reweighting"):
+        monkeypatch.setattr(f"galpost.{module}.BUNDLED", tmp_path / "gone")
+    now = reweighted(STORED.with_name("format-2") / "five-axes.parquet")
+    np.testing.assert_allclose(now.mean(1), then.mean(1), atol=0.03)
 
 
 def test_an_unfinished_run_resumes_under_this_releases_rules(tmp_path, monkeypatch):

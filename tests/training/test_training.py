@@ -150,6 +150,12 @@ def test_the_search_writes_a_recipe_with_its_best_trial(tmp_path):
     [
         ("population = [", "not valid TOML"),
         ("", "population"),
+        pytest.param("a = " + "[" * 5000 + "]" * 5000, "nested too deeply", id="deep arrays"),
+        pytest.param("extends" + ".a" * 1500 + " = 1", "another recipe's name", id="deep extends"),
+        pytest.param(
+            "population = []\n[[instrument]]\npsf_files" + ".a" * 1500 + " = 1", "not valid", id="deep path"
+        ),
+        ("instrument = [1]", "not valid"),
         ('extends = "default"\n[training]\nstep = 3', "training.step"),
         ('extends = "default"\ntargets = ["colour"]', "transform"),
         ('extends = "recipe.toml"', "extends itself"),

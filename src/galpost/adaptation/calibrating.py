@@ -11,6 +11,7 @@ from ..analysis.figures import style
 from ..core.errors import RequestError
 from ..core.options import InputOptions, PathName
 from ..core.quantities import LEVELS
+from ..files.guard import guarded
 from ..inputs.targets import Source, open_targets
 from ..network.model_file import ModelName
 from ..training.coverage import best_widening, coverage, posteriors_for
@@ -24,6 +25,7 @@ _RATES = (1e-5, 1e-4, 4e-4, 1e-3, 1e-2, 1e-1)
 _SCANNED_GALAXIES = 2000
 
 
+@guarded
 def calibrate(
     source: Source,
     output: PathName,

@@ -11,6 +11,7 @@ import numpy as np
 from ..core.errors import RequestError
 from ..core.options import InputOptions, PathName
 from ..core.randomness import stream as random_stream
+from ..files.guard import guarded
 from ..inputs.targets import Source, Targets, open_targets
 from ..network.model_file import ModelName
 from ..simulation.scenes import Scene
@@ -48,6 +49,7 @@ class _Material(NamedTuple):
     record: dict[str, Any]
 
 
+@guarded
 def finetune(
     source: Source,
     output: PathName,

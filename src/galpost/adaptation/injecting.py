@@ -31,6 +31,8 @@ from ..tables.writers import write_table
 from ..training.recipe import Recipe, RecipeName, load_recipe
 from .material import injected
 
+_MAX_PER_IMAGE = 10_000  # a row's truths are all held in memory
+
 
 @dataclass(frozen=True)
 class InjectJob:
@@ -102,8 +104,10 @@ def inject(
     """
     loaded, folder = load_recipe(recipe or "default"), Path(output).absolute()
     bands = options.get("bands") or ()
-    if per_image < 1:
-        raise RequestError(f"`per_image` must be at least 1, but is {per_image}.")
+    if not 1 <= per_image <= _MAX_PER_IMAGE:
+        raise RequestError(
+            f"`per_image` must be at least 1 and at most {_MAX_PER_IMAGE:,}, but is {per_image}."
+        )
     if max(len(bands), 1) != len(loaded.band):
         if len(loaded.band) > 1:
             raise RequestError(f"The recipe has {len(loaded.band)} bands. Give as many in `bands`.")

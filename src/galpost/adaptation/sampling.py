@@ -47,8 +47,10 @@ def sample(
     >>> len(galpost.sample(survey, count=5))
     5
     """
-    if count < 1:
-        raise RequestError(f"`count` must be at least 1, but is {count}.")
+    if count < 1 or seed < 0:
+        raise RequestError(
+            f"`count` must be at least 1 and `seed` at least 0, but they are {count} and {seed}."
+        )
     if output is not None:
         check_output(Path(output), overwrite)
     targets = open_targets(source, options)

@@ -57,7 +57,7 @@ def crop(
     job = CropJob(predictor_for(model, device), folder, (bands,) if isinstance(bands, str) else tuple(bands))
     rows = folder / ".crops.parquet"
     prepare = partial(check_folder, folder, options.get("overwrite", False) or is_unfinished(rows))
-    table = run(job, source, rows, prepare, **options).read()
+    table = run(job, source, rows, prepare, job.estimator.gpus, **options).read()
     rows.unlink()
     table = _as_input(table, job.schema.names)
     write_table(table, folder / CATALOG)

@@ -52,11 +52,14 @@ def predict(
     if format not in ("galpost", "gampen"):
         raise RequestError(f"There is no format {format!r}. Choose galpost or gampen.")
     folder = None if pdf_dir is None else Path(pdf_dir).absolute()
-    job = for_each_model(
-        lambda one: MeasureJob(predictor_for(one, device), samples, seed, format == "gampen", folder),
-        model,
-        model_column,
-    )
+    gpus = []
+
+    def job_for(one: PathName | None) -> MeasureJob:
+        predictor = predictor_for(one, device)
+        gpus.append(predictor.gpus)
+        return MeasureJob(predictor, samples, seed, format == "gampen", folder)
+
+    job = for_each_model(job_for, model, model_column)
     if folder:
         check_file_folder(folder, ".npy", options.get("overwrite", False) or is_unfinished(output))
-    return Catalog(run(job, source, output, **options))
+    return Catalog(run(job, source, output, None, max(gpus), **options))

@@ -14,7 +14,6 @@ from ..catalog.results import FORMAT_VERSION, Catalog
 from ..catalog.stored import reopen
 from ..core.errors import RequestError
 from ..core.options import InputOptions, PathName
-from ..files.guard import note_inputs
 from ..inputs.arrays import CutoutReader
 from ..inputs.named_files import NamedFiles
 from ..inputs.reader import FileReader
@@ -75,8 +74,6 @@ def run(
     workers = Workers(options.get("workers"), options.get("scheduler"), gpus)
     _check(job, path, options)
     targets = open_targets(source, options)
-    files = NamedFiles.of(targets.reader)
-    note_inputs(lambda: files.paths(targets.batches(_INPUT_BATCH_ROWS)))
     detector = SourceSearch.of(targets) if options.get("detect") else None
     carried = with_positions(targets.schema) if detector else targets.schema
     reader = DetectedReader(targets.reader) if detector else targets.reader
@@ -108,7 +105,9 @@ def run(
             # Batches have further columns, which only the reader needs.
             private = next(targets.batches(1)).schema
             inputs = Rows.streamed(private, len(targets), lambda: targets.batches(_INPUT_BATCH_ROWS))
-            mapped = Mapper(workers, files.states, checkpoint, options.get("progress", True))
+            mapped = Mapper(
+                workers, NamedFiles.of(targets.reader).states, checkpoint, options.get("progress", True)
+            )
             if detector:
                 found = mapped("sources", detector, inputs, detector.schema(private))
                 inputs = one_row_each(stack.enter_context(found))

@@ -112,7 +112,7 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 def _layout(kind: Any) -> Any:
     """Describe an argument's type. The name of a named tuple's does not give the order of its fields."""
-    parts = kind.types if isinstance(kind, numba.types.BaseTuple) else ()
+    parts = getattr(kind, "types", ())
     home = getattr(kind, "instance_class", None)
     return str(kind), repr(home), getattr(kind, "fields", ()), list(map(_layout, parts))
 

@@ -81,7 +81,7 @@ def inspect(source: Source, *, rows: int = 3, **options: Unpack[InputOptions]) -
     """
     targets = open_targets(source, options)
     reader, results = targets.reader, []
-    for row in islice(targets.rows(), rows):
+    for row in islice(targets.rows(), min(rows, len(targets))):
         try:
             cutout = reader.read(row, _WINDOW)
             facts = _facts(reader, row, cutout) if isinstance(reader, FileReader) else _measured(cutout, 0)

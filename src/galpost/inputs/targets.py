@@ -16,13 +16,16 @@ import pyarrow.compute as pc
 from ..core.cutout import Cutout
 from ..core.errors import RequestError, RowError
 from ..core.options import FILES, InputOptions, OptionNeededError, PathName
+from ..files.guard import note_inputs
 from ..images.frames import Frame
 from ..images.planes import open_planes
+from ..tables.formats import BLOCK_ROWS
 from ..tables.identifiers import ROW, STEM, hashes, numbered, repeated, stems
 from ..tables.reading import TableStream, column_listing, read_table
 from .arrays import ArrayReader, CutoutReader, Images
 from .file_names import IMAGE_EXTENSION
 from .folders import folder_files, is_listed, paired_columns
+from .named_files import NamedFiles
 from .positions import check_positions
 from .reader import FileReader, split_hdu
 from .settings import Row, checked_options
@@ -142,6 +145,8 @@ def open_targets(source: Source, options: InputOptions) -> Targets:
         except RowError as error:
             raise RequestError(f"`{name}`: {error}") from error
     targets = _open(source, options, given)
+    note_inputs([source] if isinstance(source, str | os.PathLike) else [])
+    note_inputs(lambda: NamedFiles.of(targets.reader).paths(targets.batches(BLOCK_ROWS)))
     _try_first_rows(targets, given)
     return targets
 

@@ -17,6 +17,7 @@ from pydantic import ConfigDict, ValidationError, model_validator
 from ..core.errors import RequestError
 from ..core.quantities import Quantity
 from ..core.validated import Range, Settings
+from ..files.guard import note_inputs
 from .designs import AnyNetwork
 from .graph import Graph
 from .widening import Widening
@@ -65,6 +66,7 @@ def opened(name: ModelName) -> Iterator[tuple[Header, Any]]:
     """Yield a model's header and its open file. Faults in either become a `RequestError`."""
     if not (path := Path(name or BUNDLED)).exists():
         raise RequestError(f"There is no model file {path}. Check its name, or use the bundled model.")
+    note_inputs([path])
     try:
         if path.stat().st_size > LARGEST_FILE_BYTES:
             raise ValueError(f"it is larger than {LARGEST_FILE_BYTES >> 30} GiB")

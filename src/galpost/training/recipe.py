@@ -11,6 +11,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from ..core.errors import RequestError
 from ..core.quantities import MAG, NUCLEUS_SHARE, STANDARD, STRUCTURE, Quantity
 from ..core.validated import NonNegative, Positive, Range, Settings, Share
+from ..files.guard import note_inputs
 from ..network.designs import AnyNetwork, MultiscaleSettings
 from ..network.model_file import faults_in
 from ..simulation.description import Simulation
@@ -128,23 +129,27 @@ def recipe_values(name: RecipeName, folder: Path = Path(), children: tuple[Path,
     path = shipped.get(str(name), folder / name).resolve()
     if path in children:
         raise RequestError(f"The recipe {name} extends itself. Remove its 'extends'.")
+    note_inputs([path])
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         advice = f"Give a TOML file, or one of {', '.join(shipped)}."
         raise RequestError(f"Cannot read the recipe {name}: {error.strerror}. {advice}") from None
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise RequestError(f"The recipe {name} is not valid TOML: it is nested too deeply.") from None
+    except ValueError as error:
         raise RequestError(f"The recipe {name} is not valid TOML: {error}.") from None
     instruments = values.get("instrument")
-    for instrument in instruments if isinstance(instruments, list) else ():
-        for key in {"psf_files", "sky_files"} & set(instrument):
-            instrument[key] = str(path.parent / str(instrument[key]))
     network = values.get("network")
-    if isinstance(network, dict) and "imagenet_weights" in network:
-        network["imagenet_weights"] = str(path.parent / str(network["imagenet_weights"]))
+    for table in (network, *(instruments if isinstance(instruments, list) else ())):
+        for key in ("psf_files", "sky_files", "imagenet_weights"):
+            if isinstance(table, dict) and isinstance(table.get(key), str):
+                table[key] = str(path.parent / table[key])
     if "extends" not in values:
         return values
-    merged = recipe_values(str(values.pop("extends")), path.parent, (*children, path))
+    if not isinstance(values["extends"], str):
+        raise RequestError(f"In the recipe {name}, 'extends' must be another recipe's name, in quotes.")
+    merged = recipe_values(values.pop("extends"), path.parent, (*children, path))
     inherited = merged.get("network")
     if isinstance(network, dict) and isinstance(inherited, dict):
         architecture = inherited.get("architecture", "multiscale")

@@ -16,8 +16,10 @@ from tqdm import tqdm
 from ..core.errors import RequestError
 from ..core.options import PathName
 from ..files.atomic import atomic_path, check_destination
+from ..files.guard import guarded
 from ..network.model_file import ModelName
 from ..network.prior import fit_prior
+from ..running.dispatch import Workers
 from ..simulation.scenes import GALAXIES_PER_SKY, Scene, draw_scenes
 from .coverage import best_widening, posteriors_for
 from .examples import CONDITIONS, Examples, collect, stream
@@ -43,6 +45,7 @@ class SimulatedScenes:
         return draw_scenes(self.recipe, settings.seed, self.purpose, chunk, count=count, repeats=repeats)
 
 
+@guarded
 def train(
     recipe: RecipeName | Recipe,
     output: PathName,
@@ -153,6 +156,7 @@ def running(model: Model, device: str, workers: int | None, progress: bool) -> I
     model.network.to(place)
     if workers is None:
         workers = max((os.cpu_count() or 1) - 1, 1) if place.type == "cuda" else 0
+    Workers(workers or None)  # refuses an absurd number
     precision, began = torch.get_float32_matmul_precision(), time.monotonic()
     with (
         tqdm(total=model.recipe.training.steps, unit="step", disable=None if progress else True) as bar,

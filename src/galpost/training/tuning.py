@@ -49,8 +49,6 @@ def tune(
         raise RequestError("The search needs Optuna. Install galpost[tune].") from None
     base, path = load_recipe(recipe), Path(output)
     parent = str(Path(recipe).absolute()) if Path(recipe).is_file() else str(recipe)
-    if parent == str(path.absolute()):
-        raise RequestError(f"The result extends {recipe}, so it cannot replace it. Choose another output.")
     check_destination(path, overwrite)
     settings, length = base.training, steps or max(base.training.steps // 10, 1)
     ranges = {

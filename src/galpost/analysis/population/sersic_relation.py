@@ -67,7 +67,7 @@ class SersicRelation:
                 relation = cls(**stored)
                 relation.bt_from_n(1.0), relation.n_from_bt(0.5)
                 return relation
-        except (OSError, ValueError, TypeError, KeyError) as error:
+        except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
             raise RequestError(
                 f"Cannot read a Sérsic relation from {file} ({error}). Make one with `galpost relation "
                 "derive`."

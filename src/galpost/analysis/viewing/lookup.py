@@ -9,8 +9,6 @@ import pyarrow.compute as pc
 from ...core.cutout import Cutout
 from ...core.errors import RequestError, RowError
 from ...core.options import InputOptions
-from ...files.guard import note_inputs
-from ...inputs.named_files import NamedFiles
 from ...inputs.targets import Source, Targets, open_targets
 from ...tables.formats import BLOCK_ROWS
 from ...tables.identifiers import ROW
@@ -40,8 +38,6 @@ def read_cutouts(
     targets = open_targets(
         source, given | {key: value for key, value in options.items() if value is not None}
     )
-    note_inputs([source] if isinstance(source, str) else [])
-    note_inputs(lambda: NamedFiles.of(targets.reader).paths(targets.batches(BLOCK_ROWS)))
     names = galaxies.text("object_id").to_pylist()
     # Detected sources are named after their image, and only the catalogue says where they are.
     detected = origin.get("detect", "x" in galaxies and "x" not in targets.schema.names)
