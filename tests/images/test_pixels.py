@@ -127,6 +127,26 @@ def test_mask_of_a_saturated_core_is_taken_at_its_word():
     np.testing.assert_array_equal(read(Images(galaxy().image, mask=core), pixel_scale=SCALE).mask[0], core)
 
 
+def test_pan_starrs_mask_names_its_bad_bits_and_has_nan_for_none(tmp_path):
+    cards = {"MSKNUM": 3}
+    for index, (name, value) in enumerate({"SAT": 32, "STARCORE": 4096, "MASK.VALUE": 8575}.items()):
+        cards |= {f"MSKNAM{index:02}": name, f"MSKVAL{index:02}": value}
+    mask = write(tmp_path / "m.fits", (np.choose(segments() // 3, [np.nan, 8192, 4096]), cards))
+    np.testing.assert_array_equal(
+        read(write_plain(tmp_path / "a.fits"), mask_file=mask).mask[0], segments() == 3
+    )
+
+
+def test_wcs_that_has_lost_its_rotation_needs_a_pixel_scale(tmp_path):
+    def image(factor):
+        cards = wcs_cards(PC1_1=-factor, PC2_2=factor, CDELT1=0.02 / 3600, CDELT2=0.02 / 3600)
+        return write(tmp_path / "a.fits", (galaxy().image, cards))
+
+    with pytest.raises(RequestError, match=r"may be 0.02 arcseconds, not 0.0129.*`pixel_scale`"):
+        read(image(0.646))
+    assert [read(image(factor)).pixel_scale for factor in (0.5, 2)] == pytest.approx([0.01, 0.04])
+
+
 def test_euclid_cutout_gives_each_band_its_own_planes(tmp_path):
     flags = np.choose(segments() // 3, [0, 1, 1 << 18 | 1 << 24]).astype("i4")
     planes = {

@@ -77,6 +77,11 @@ def test_swapped_bands_are_refused(tmp_path):
     g, i = (write_plain(tmp_path / f"{name}.fits", FILTER=name) for name in ("HSC-G", "HSC-I2"))
     with pytest.raises(RequestError, match="band i, but its header says HSC-G"):
         read({"file_name_i": [g], "file_name_g": [i]}, bands=["i", "g"])
+    with pytest.raises(RequestError, match="band r, but its header says HSC-G"):
+        read({"file_name_i": [i], "file_name_r": [g]}, bands=["i", "r"])
+    blank = {f"file_name_{band}": [write_plain(tmp_path / f"7_{own}.fits")] for band, own in ("ig", "gi")}
+    with pytest.raises(RequestError, match="band i, but its name says g"):
+        read(blank, bands=["i", "g"])
     cutout = read({"file_name_i": [i], "file_name_g": [g]}, bands=["g", "i"])
     check_model_bands([cutout], ["HSC-G", "HSC-I"])
     with pytest.raises(RequestError, match=r"Give `bands=\['i', 'g'\]`"):

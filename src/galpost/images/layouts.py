@@ -32,7 +32,7 @@ UNCERTAINTY_ROLES = {
     "InverseVariance": "invvar",
 }
 
-_NAME_CARDS = ("EXTTYPE", "EXTNAME", "IMAGETYP")
+_NAME_CARDS = ("EXTTYPE", "EXTNAME", "IMAGETYP", "IMTYPE")
 _EUCLID_PLANE = re.compile(r"(VIS|[A-Z]+_[A-Z])_[A-Z]+")
 _SHARPEST_BAND = "VIS"  # Euclid's band for shapes, which its cutouts hold beside coarser ones
 

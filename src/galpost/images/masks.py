@@ -2,6 +2,8 @@
 
 import math
 import re
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,8 @@ from .planes import Plane
 
 _BAD_PLANES = ("BAD", "SAT", "SATURATED", "NO_DATA", "UNMASKEDNAN", "UNMASKED_NAN")
 _BAD_CARDS = tuple(f"MP_{name}" for name in _BAD_PLANES)
+# The starts of the cards that name a plane and give its value, in Rubin's and Pan-STARRS's masks.
+_NAMED_VALUES = (("MSKN", "MSKM", _BAD_PLANES), ("MSKNAM", "MSKVAL", ("MASK.VALUE", "BLANK", "SAT")))
 _LEGACY_BAD_BITS = {"g": (2, 5), "r": (3, 6), "z": (4, 7), "i": (14, 15)}  # SATUR and ALLMASK
 _EUCLID_BAD_BITS = (1 << 32) - 1 - (1 << 18) - (1 << 24)  # all but STARSIGNAL and OBJECTS
 _EUCLID = re.compile(r"^EUC_|^(VIS|NIR_[YJH])_FLAG")
@@ -39,6 +43,8 @@ class Mask(NamedTuple):
     ) -> np.ndarray:
         """Return the bad pixels of a section, given its `image` and any target's ``(x, y)`` in that."""
         values = np.asarray(self.layer.read(rows, columns))
+        if values.dtype.kind == "f" and self.kind != "good" and values.all():
+            values = np.nan_to_num(values)  # where nothing is 0, as from Pan-STARRS, NaN stands for it
         marked = _marked(values, self.bits)
         if self.kind == "good":
             return ~marked | (values != values)
@@ -78,9 +84,10 @@ def _bad_bits(mask: Plane, band: str | None) -> int | None:
         bits = [cards[keyword] for keyword in _BAD_CARDS if keyword in cards]
         if bits or "MP_DETECTED" in cards:
             return sum({1 << bit for bit in bits if isinstance(bit, int) and 0 <= bit < 63})
-    if names := [keyword for keyword in header if keyword.startswith("MSKN")]:
-        values = [header.get("MSKM" + key[4:]) for key in names if str(header[key]).upper() in _BAD_PLANES]
-        return sum({value for value in values if isinstance(value, int) and 0 < value < 1 << 63})
+    for name, value, bad in _NAMED_VALUES:
+        if keys := [key for key in header if key.startswith(name) and key[len(name) :].isdecimal()]:
+            values = [header.get(key.replace(name, value)) for key in keys if str(header[key]).upper() in bad]
+            return reduce(or_, (v for v in values if isinstance(v, int) and 0 < v < 1 << 63), 0)
     label = label_of(mask)
     if label == "MASKBITS":
         pairs = [_LEGACY_BAD_BITS[band]] if band in _LEGACY_BAD_BITS else _LEGACY_BAD_BITS.values()

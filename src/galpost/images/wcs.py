@@ -73,6 +73,15 @@ def stated_scale(header: Header) -> tuple[float, str] | None:
     return (3600 * degrees, "CD or CDELT") if 0 < degrees < _MAX_DEGREES else None
 
 
+def scale_if_unrotated(cards: Header) -> float | None:
+    """Return the arcseconds a pixel of ``CDELT``, if ``PC`` looks like a rotation that has lost its sines."""
+    cosine = abs(number(cards, "PC1_1") or 1)
+    if not 0.01 < cosine < 1 - MAX_STRETCH or number(cards, "PC1_2") or number(cards, "PC2_1"):
+        return None
+    is_upsampled = abs(1 / cosine - round(1 / cosine)) < 1e-6
+    return None if is_upsampled else 3600 * abs(number(cards, "CDELT1") or 0) or None
+
+
 def matrix_scale(matrix: Matrix) -> float:
     """Return the side of the square with a pixel's area."""
     return math.sqrt(abs(matrix[0] * matrix[3] - matrix[1] * matrix[2]))

@@ -14,9 +14,11 @@ from ..core.options import OptionNeededError
 from ..images.frames import Frame
 from ..images.layouts import filter_of
 from ..images.wcs import MAX_STRETCH
+from .file_names import band_in
 from .settings import Settings
 
 _MAX_MISALIGNMENT = 0.1  # pixels between the grids of two bands, at the target
+_OPTICAL = tuple("ugrizy")
 _LEVER = 128  # pixels: over this, grids must agree as well, whatever the window
 _MAX_WINDOW_RATIO = 4  # Euclid's pixels against the ground's; it bounds the memory that a finer band takes
 
@@ -42,17 +44,22 @@ class Place(NamedTuple):
 
 
 def check_bands(bands: Sequence[Band]) -> None:
-    """Refuse one image for two bands, and an image whose header names another of the bands."""
+    """Refuse one image for two bands, and an image whose header, or else name, is that of another band."""
     if len({band.frame.image for band in bands}) < len(bands):
         raise OptionNeededError(
             f"{bands[0].frame.image.name} holds one band. For several `bands`, give a cube, "
             "or a column for each band, such as file_name_g."
         )
-    for name, _, frame in bands:
-        own = filter_of(frame.image)
-        if own and not same_band(own, name) and any(same_band(own, other.name) for other in bands):
+    names = [band.name or "" for band in bands]
+    for name, settings, frame in bands:
+        own, place, rivals = filter_of(frame.image), "header", names
+        if own and name in _OPTICAL:
+            rivals = [*names, *_OPTICAL]
+        elif not own and isinstance(file := settings["file_name"], str) and not frame.image.place:
+            own, place = band_in(file, names), "name"
+        if own and not same_band(own, name) and any(same_band(own, rival) for rival in rivals):
             raise OptionNeededError(
-                f"{frame.image.name} is given for band {name}, but its header says {own}. "
+                f"{frame.image.name} is given for band {name}, but its {place} says {own}. "
                 "Check that the bands' files are not swapped."
             )
 

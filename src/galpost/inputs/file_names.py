@@ -7,13 +7,13 @@ from typing import NamedTuple
 IMAGE_EXTENSION = re.compile(r"\.((fits?|fts)(\.gz|\.bz2|\.fz)?|fz|npy)$", re.IGNORECASE)
 
 UNUSED = "unused"
-_IMAGE_WORDS = "fitim|image|img|im|sci|int|drz|drc|i2d"
+_IMAGE_WORDS = "fitim|sciimg|image|img|im|sci|int|drz|drc|i2d"
 _ROLE_WORDS = {
     "psf_file": "psf|psfim|copsf|psfield",
     "sigma_file": "sigma|sig|rms|err|std|unc",
     "variance_file": "variance|var",
     "invvar_file": "invvar|ivar|weight|wht|wgt",
-    "mask_file": "mask|msk|maskbits|flag|flg|dq",
+    "mask_file": "mask|mskimg|msk|maskbits|flag|flg|dq",
     "segments": "seg|segm|segmap",
     UNUSED: "bkg|ctx|con|cov|exp|expwt|num|nexp|depth|galdepth|psfsize|chi2|model|blobmodel",
 }
@@ -95,6 +95,11 @@ def parsed_names(names: Sequence[str], bands: Sequence[str]) -> list[FileName]:
     """Take names apart. Beside the usual bands, they may hold those asked for, unless these are numbers."""
     band_word = _word("|".join([*(re.escape(band) for band in bands if not band.isdecimal()), _BANDS]))
     return [FileName(name, band_word) for name in names]
+
+
+def band_in(path: str, bands: Sequence[str]) -> str:
+    """Return the last word in a file's name that is a band, or nothing."""
+    return parsed_names([path], bands)[0].band
 
 
 def _without(match: re.Match[str]) -> str:

@@ -15,7 +15,7 @@ from ..images.frames import Frame
 from ..images.layouts import filter_of
 from ..images.psfs import ReadPsf, psf_of_width
 from ..images.sharpness import check_psf_width, mask_plateau
-from ..images.wcs import MAX_STRETCH, Matrix, matrix_scale
+from ..images.wcs import MAX_STRETCH, Matrix, matrix_scale, scale_if_unrotated
 from ..images.zeropoints import Zeropoint
 from ..tables.identifiers import STEM
 from .bands import Band, check_bands, joined, placed
@@ -157,7 +157,12 @@ def _all_with_psfs_or_none(bands: Sequence[Band], cutouts: list[Cutout]) -> list
 def _pixel_scale(settings: Settings, frame: Frame, matrix: Matrix | None) -> float:
     if "pixel_scale" in settings:
         return settings["pixel_scale"]
-    if matrix is not None:
+    if frame.wcs is not None and matrix is not None:
+        if other := scale_if_unrotated(frame.wcs.cards):
+            raise OptionNeededError(
+                f"The WCS of {frame.image.name} seems to have lost its rotation, so that its pixels may be "
+                f"{other:.4g} arcseconds, not {matrix_scale(matrix):.4g}. Give `pixel_scale`."
+            )
         a, b, c, d = matrix
         turned, mirrored = math.hypot(a + d, b - c), math.hypot(a - d, b + c)
         if not min(turned, mirrored) < MAX_STRETCH / 2 * max(turned, mirrored):
