@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: test lowest demo docs
 
@@ -16,10 +17,14 @@ lowest:
 docs: .venv/installed
 	$(BIN)/mkdocs build
 
-demo: .venv/installed
+# It needs neither PyTorch nor the tools of the tests.
+demo: .venv/bin/python
+	$(INSTALL) ".[galsim]"
 	$(BIN)/python examples/demo.py build/demo
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+.venv/installed: pyproject.toml constraints.txt | .venv/bin/python
+	$(INSTALL) ".[dev]"
 	touch $@
+
+.venv/bin/python:
+	$(PYTHON) -m venv .venv

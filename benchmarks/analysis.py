@@ -1,4 +1,4 @@
-"""Time `evaluate` on a million rows, and `compare` on 8 million against 1 million, beside yardsticks.
+"""Time a gallery, `evaluate` on a million rows and `compare` on 8 million against 1, beside yardsticks.
 
 python benchmarks/analysis.py [MILLIONS]
 """
@@ -56,6 +56,17 @@ def write_result_and_truth(folder: Path, count: int) -> None:
     pyarrow.parquet.write_table(pa.table({"object_id": ids[::-1], **truth}), folder / "truth.parquet")
 
 
+def time_gallery(folder: Path) -> None:
+    table, page = (
+        galpost.simulate("ground", folder / "galaxies", count=200, workers=1),
+        folder / "gallery.html",
+    )
+    catalog = galpost.predict(table, workers=1)
+    galpost.show(catalog, count=2)  # loads the kernels
+    timed("A gallery of 200", lambda: galpost.show(catalog, output=page))
+    print(f"  the page has {page.stat().st_size / 1e6:.1f} MB")
+
+
 def time_evaluate(folder: Path, count: int) -> None:
     write_result_and_truth(folder, count)
     result, truth, page = (folder / name for name in ("result.parquet", "truth.parquet", "report.html"))
@@ -83,5 +94,6 @@ def time_compare(folder: Path, count: int) -> None:
 if __name__ == "__main__":
     rows = BLOCK * round(float(sys.argv[1] if len(sys.argv) > 1 else 1) * 1e6 / BLOCK)
     with tempfile.TemporaryDirectory() as scratch:
+        time_gallery(Path(scratch))
         time_evaluate(Path(scratch), rows)
         time_compare(Path(scratch), rows)

@@ -1,21 +1,20 @@
-"""Simulate a few galaxies, measure them, and draw one: python examples/demo.py FOLDER"""
+"""From one simulated image to a catalogue and a gallery: python examples/demo.py FOLDER"""
 
 import sys
 from pathlib import Path
 
+from simulated_field import write_field
+
 import galpost
 
 folder = Path(sys.argv[1])
-truth, picture = folder / "galaxies" / "truth.csv", folder / "posterior.png"
-table = galpost.simulate("paper-high", truth.parent, count=8, overwrite=True)
-catalog = galpost.predict(table, folder / "catalog.parquet", overwrite=True)
-galpost.show(catalog, catalog["object_id"][0], picture, truth=truth, overwrite=True)
+folder.mkdir(parents=True, exist_ok=True)
+truth = write_field(folder / "field.fits")
 
-for object_id in catalog["object_id"]:
-    posterior = catalog.posterior(object_id)
-    cells = (
-        "{} {:.3f} [{:.3f}, {:.3f}]".format(q, posterior.median(q), *posterior.interval(q))
-        for q in ("bt", "re_arcsec", "mag")
-    )
-    print(object_id, *cells, sep="   ")
-print(f"Wrote {folder / 'catalog.parquet'} and {picture}")
+catalog = galpost.predict(folder / "field.fits", folder / "catalog.parquet", detect=True, overwrite=True)
+galaxies = "'point_like' not in flags"
+galpost.show(catalog, output=folder / "gallery.html", where=galaxies, sort="mag", overwrite=True)
+
+print(f"Measured {len(catalog)} sources in {folder / 'field.fits'}, with the PSF of its stars.")
+print(galpost.compare(catalog, truth))
+print(f"Wrote {folder / 'catalog.parquet'}. Open {folder / 'gallery.html'} in a browser.")

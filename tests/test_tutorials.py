@@ -27,11 +27,15 @@ def _in_a_scratch_checkout(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_demo_leaves_a_catalogue_and_a_picture(monkeypatch):
+def test_the_demo_turns_a_field_into_a_catalogue_and_a_gallery(monkeypatch):
     monkeypatch.setattr(sys, "argv", ["demo.py", "demo"])
-    runpy.run_path("examples/demo.py")
-    assert galpost.score("demo/catalog.parquet", "demo/galaxies/truth.csv")["flux"]["err68"] < 0.03
-    assert Path("demo/posterior.png").read_bytes().startswith(b"\x89PNG")
+    found = runpy.run_path("examples/demo.py")
+    catalog, truth = found["catalog"], found["truth"]
+    numbers = galpost.compare("demo/catalog.parquet", truth).numbers
+    assert "no_psf" not in catalog.flag_counts()
+    assert numbers["matched"] == len(truth)
+    assert numbers["quantities"]["mag"]["scatter"] < 0.03
+    assert abs(Path("demo/gallery.html").read_text().count("data:image/webp") - len(truth)) <= 2
 
 
 def test_a_new_survey_goes_from_images_to_a_checked_catalogue(monkeypatch):
@@ -57,6 +61,7 @@ def test_reweighting_recovers_a_relation_unlike_the_priors():
     found = {}
     exec(blocks("docs/tutorial-population.md", "python").replace("count=3000", "count=400"), found)
     assert abs(found["best"][1:] - found["true_relation"]).max() < 3 * found["errors"][1:].max() < 0.06
+    assert found["naive"][0] < found["true_relation"][0] - 0.02
     np.testing.assert_allclose(found["sample"].weights(found["population"](*found["best"])).sum(1), 1)
     magnitudes = np.linspace(5, 35, 3001)
     density = np.exp(found["prior"].log_density({"mag": magnitudes}))
