@@ -1,6 +1,7 @@
 """The second step of training: on a survey's own images."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 
 from ..core.errors import RequestError
 from ..core.options import InputOptions, PathName
+from ..core.quantities import Quantity
 from ..core.randomness import stream as random_stream
 from ..files.guard import guarded
 from ..inputs.targets import Source, Targets, open_targets
@@ -22,7 +24,7 @@ from ..training.optimisation import optimise
 from ..training.recipe import Recipe, RecipeName, recipe_values, validated
 from ..training.stages import TRAINING, SimulatedScenes, limits_of, prior_of, running
 from .gains import FEWEST_TO_TRUST, Gains, figures
-from .labels import Labels, match_labels
+from .labels import Labelled, Labels, match_labels
 from .material import CHUNK, InjectedScenes, LabelledScenes, readable
 
 Item = TypeVar("Item")
@@ -211,9 +213,11 @@ def _labelled(
         )
     source: SceneSource = LabelledScenes(targets.reader, training, recipe, window)
     if model.network.settings.has_scores:
+        unlabelled = _unlabelled(model, training)
         few = len(training) < _MANY_LABELS and model.axes == original.axes
-        rehearsal = SimulatedScenes(recipe, TRAINING)
-        source = _Rehearsing(source, rehearsal, 3 * CHUNK if few else CHUNK // 8, few)
+        hidden = () if few else [axis.name for axis in model.axes if axis not in unlabelled]
+        count = 3 * CHUNK if few else CHUNK // 2 if unlabelled else CHUNK // 8
+        source = _Rehearsing(source, SimulatedScenes(recipe, TRAINING), count, hidden)
     calibration, tested, sample = (
         examples_from(model, readable(targets.reader, part, recipe, window))
         for part in (validation + spared, test, training[:_PRIOR_SAMPLE])
@@ -224,21 +228,27 @@ def _labelled(
     return _Material(source, checked, calibration, tested, sample, steps, notes, record)
 
 
+def _unlabelled(model: Model, galaxies: Sequence[Labelled]) -> list[Quantity]:
+    """Return the targets for which under half of the galaxies have a label."""
+    counts = Counter(name for one in galaxies for name in one.truth(1.0, 0.0))
+    return [axis for axis in model.axes if counts[axis.name] < len(galaxies) / 2]
+
+
 @dataclass(frozen=True)
 class _Rehearsing:
     """Mixes simulated scenes among the labelled ones, since only they keep the flags' outputs trained.
 
-    Where labels are few, their true values are kept too, so that the model does not forget all else.
+    The true values of the targets that have few labels or none are kept too, so that the model does not
+    forget those. The others are `hidden`.
     """
 
     labelled: SceneSource
     simulated: SimulatedScenes
     count: int
-    with_targets: bool
+    hidden: Sequence[str]
 
     def __call__(self, chunk: int) -> Iterator[Scene]:
         yield from self.labelled(chunk)
-        hidden = {axis.name: np.nan for axis in self.simulated.recipe.targets if not self.with_targets}
         chunks = (self.simulated(4 * chunk + part) for part in range(4))
         for scene in itertools.islice(itertools.chain.from_iterable(chunks), self.count):
-            yield replace(scene, truth=scene.truth | hidden)
+            yield replace(scene, truth=scene.truth | dict.fromkeys(self.hidden, np.nan))

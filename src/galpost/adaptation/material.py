@@ -50,24 +50,32 @@ class LabelledScenes:
 
 
 def turned(cutout: Cutout, quarters: int, flip: bool) -> Cutout:
-    """Return a cutout, with its noise, mask and PSF, flipped left to right and then turned."""
+    """Return a cutout, with its noise, mask and PSF, flipped left to right and then turned.
+
+    North and east turn with it, so that its labels stay true.
+    """
 
     def turn(plane: np.ndarray) -> np.ndarray:
         return np.rot90(plane[..., ::-1] if flip else plane, quarters, (-2, -1)).copy()
 
     height, width = cutout.image.shape[1:]
     x, y = width - 1 - cutout.x if flip else cutout.x, cutout.y
+    north_up = np.diag([-cutout.pixel_scale, cutout.pixel_scale])
+    sky_matrix = (north_up if cutout.sky_matrix is None else cutout.sky_matrix) * [-1 if flip else 1, 1]
     for _ in range(quarters):
         x, y, height, width = y, width - 1 - x, width, height
+        sky_matrix = sky_matrix[:, ::-1] * [1, -1]
+    fine = [one and one._replace(pixels=turn(one.pixels)) for one in cutout.fine_psfs or ()]
     return replace(
         cutout,
         image=turn(cutout.image),
         mask=turn(cutout.mask),
         sigma=None if cutout.sigma is None else turn(cutout.sigma),
         psfs=cutout.psfs and tuple(map(turn, cutout.psfs)),
+        fine_psfs=tuple(fine) or None,
         x=x,
         y=y,
-        sky_matrix=None,
+        sky_matrix=sky_matrix,
         wcs_cards=None,
     )
 

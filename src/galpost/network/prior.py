@@ -73,7 +73,8 @@ def _embedded(found: Gaussians, columns: np.ndarray, transforms: np.ndarray) -> 
     count, is_angle = len(found.weights), transforms == "angle"
     means = np.tile(np.where(is_angle, 0, ABSENT), (count, 1))
     covariances = np.tile(np.diag(np.where(is_angle, _FLAT_WIDTH**2, 1.0)), (count, 1, 1))
-    means[:, columns], covariances[:, *np.ix_(columns, columns)] = found.means, found.covariances
+    means[:, columns] = found.means
+    covariances[:, np.outer(columns, columns)] = found.covariances.reshape(count, -1)
     return Gaussians(found.weights, means, covariances)
 
 
