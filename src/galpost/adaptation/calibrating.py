@@ -11,12 +11,13 @@ from ..analysis.figures import style
 from ..core.errors import RequestError
 from ..core.options import InputOptions, PathName
 from ..core.quantities import LEVELS
+from ..files.atomic import check_destination
 from ..files.guard import guarded
 from ..inputs.targets import Source, open_targets
 from ..network.model_file import ModelName
 from ..training.coverage import best_widening, coverage, posteriors_for
 from ..training.examples import Examples, examples_from
-from ..training.models import Model, check_model_output, load_model
+from ..training.models import Model, load_model
 from .gains import FEWEST_TO_TRUST, Gains, figures
 from .labels import Labels, match_labels
 from .material import readable
@@ -53,7 +54,7 @@ def calibrate(
     12
     """
     figure = figure or f"{output}.png"
-    check_model_output(Path(output), overwrite)
+    check_destination(Path(output), overwrite)
     style.check_figure_path(figure, overwrite)
     targets, loaded = open_targets(source, options), load_model(model, device)
     labelled, flagged, unused = match_labels(targets, labels, loaded.axes, label_columns)

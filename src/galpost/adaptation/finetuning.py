@@ -13,13 +13,14 @@ from ..core.errors import RequestError
 from ..core.options import InputOptions, PathName
 from ..core.quantities import Quantity
 from ..core.randomness import stream as random_stream
+from ..files.atomic import check_destination
 from ..files.guard import guarded
 from ..inputs.targets import Source, Targets, open_targets
 from ..network.model_file import ModelName
 from ..simulation.scenes import Scene
 from ..training.coverage import best_widening, calibrated_posteriors, posteriors_for
 from ..training.examples import CONDITIONS, Examples, SceneSource, collect, examples_from, stream
-from ..training.models import Model, check_model_output, load_model
+from ..training.models import Model, load_model
 from ..training.optimisation import optimise
 from ..training.recipe import Recipe, RecipeName, recipe_values, validated
 from ..training.stages import TRAINING, SimulatedScenes, limits_of, prior_of, running
@@ -92,7 +93,7 @@ def finetune(
     """
     if inject and (labels is not None or label_columns):
         raise RequestError("Injection makes its own labels. Give either `labels` or `inject=True`.")
-    check_model_output(Path(output), overwrite)
+    check_destination(Path(output), overwrite)
     targets, original = open_targets(source, options), load_model(model)
     tuned = _successor(original, _recipe_for(original.recipe, recipe, seed, learning_rate))
     material = (

@@ -10,7 +10,7 @@ from ..network.predictor import Predictor
 
 
 def predictor_for(model: ModelName, device: str) -> Predictor:
-    """PyTorch is imported only for a GPU, a model of format 1, or the paper's network."""
+    """PyTorch is imported only for a GPU, a model of an earlier format, or the paper's network."""
     has_graph, has_torch = read_header(model).graph is not None, find_spec("torch") is not None
     if has_graph and (device == "cpu" or (device == "auto" and not (has_torch and _has_cuda_driver()))):
         return Predictor(model)

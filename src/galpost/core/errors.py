@@ -18,6 +18,4 @@ class RowError(ValueError):
 
 
 def needs_extra(what: str) -> RequestError:
-    return RequestError(
-        f"{what} needs PyTorch and its exporter. Install them with: pip install 'galpost[train]'"
-    )
+    return RequestError(f"{what} needs PyTorch. Install it with: pip install 'galpost[train]'")

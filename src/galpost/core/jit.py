@@ -79,7 +79,7 @@ class _MachineCode(NullCache):
 
 def _facts(value: Any, seen: set[Any], names: tuple[str, ...] = ()) -> Any:
     """Return what the compiler takes from a value, of which the code may use the attributes `names`."""
-    value = getattr(value, "py_func", value)
+    value = getattr(value, "py_func", getattr(value, "_defn", value))  # a kernel's or an intrinsic's
     if isinstance(value, CodeType):
         return value.co_code, value.co_names, [_facts(one, seen) for one in value.co_consts]
     if isinstance(value, ModuleType):

@@ -1,9 +1,9 @@
 """What runs a network, and the posteriors that its outputs stand for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -11,11 +11,12 @@ from ..core.cutout import Cutout
 from ..core.marginals import unwrapped
 from ..core.mixtures import Mixtures
 from ..core.quantities import Quantity, log_units
-from .graph import session_for
+from .graph import Program
 from .model_file import opened, weights_in
 from .preparation import Inputs
 
 _USUAL_ANGLE = 22.5  # turning puts the long axis of the light between 0 and 45 degrees
+_BATCH = 66  # more would leave the processor's cache; a multiple of the rows that layers take at once
 Outputs = dict[str, np.ndarray]
 """A network's ``log_weights``, ``means``, ``covariances``, ``crop`` and so on, with a row for each galaxy."""
 
@@ -39,20 +40,18 @@ class GraphEngine:
             if header.graph is None:
                 raise ValueError("it has no graph")
             self._graph, self._settings = header.graph, header.design.network
-            self._session = session_for(header.graph, weights_in(file))
+            self._program = Program(header.graph, weights_in(file))
 
     def prepare(self, cutout: Cutout) -> Inputs:
         return self._settings.prepare(cutout)
 
     def run(self, inputs: Sequence[Inputs]) -> Outputs:
-        names, outputs = list(self._graph.inputs), self._graph.outputs
-
-        def run_batch(*arrays: np.ndarray) -> Outputs:
-            return dict(
-                zip(outputs, self._session.run(outputs, dict(zip(names, arrays, strict=True))), strict=True)
-            )
-
-        return in_batches(run_batch, stacked(inputs, names), self._graph.inputs[names[0]][0])
+        names = list(self._graph.inputs)
+        parts = [
+            self._program(dict(zip(names, stacked(inputs[first : first + _BATCH], names), strict=True)))
+            for first in range(0, len(inputs), _BATCH)
+        ]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def crops(self, inputs: Sequence[Inputs]) -> np.ndarray:
         return self.run(inputs)["crop"]
@@ -60,14 +59,6 @@ class GraphEngine:
 
 def stacked(inputs: Sequence[Inputs], names: Sequence[str]) -> list[np.ndarray]:
     return [np.array([getattr(one, name) for one in inputs], np.float32) for name in names]
-
-
-def in_batches(run: Callable[..., Outputs], arrays: Sequence[Any], size: int) -> Outputs:
-    """Every batch is filled to one size, so that rounding does not depend on a galaxy's company."""
-    count = len(arrays[0])
-    batches = (np.arange(first, first + size).clip(max=count - 1) for first in range(0, count, size))
-    parts = [run(*(array[rows] for array in arrays)) for rows in batches]
-    return {name: np.concatenate([part[name] for part in parts])[:count] for name in parts[0]}
 
 
 def posteriors_from(axes: tuple[Quantity, ...], outputs: Outputs) -> Mixtures:

@@ -1,127 +1,152 @@
-"""Running an exported network with ONNX Runtime.
+"""A network as a list of operations, and running that list without PyTorch.
 
-A model's file holds its graph as JSON that can name standard operators and tensors of the same file, and
-nothing else. The ONNX message is assembled from that here, so it can neither refer to external data nor
-load an operator's code. The ``onnx`` package could assemble it, but takes half a second to import.
+A model's file holds the list as JSON. It can name the operations below and the file's own tensors, and
+nothing else, so loading a model runs no code and reads no other file.
 """
 
-import os
-import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-# By default ONNX Runtime reports to Microsoft. Only this, before it is imported, stops all of that.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
-OPSET = 20
-_IR_VERSION = 9
-_TYPES = {"float32": 1, "int32": 6, "int64": 7, "bool": 9, "float64": 11}  # as onnx.proto numbers them
+from .layers import Layer, silu
 
 
 class Node(NamedTuple):
-    operator: str
-    inputs: list[str]
+    """One operation. Each string among its arguments is a tensor's name."""
+
+    operation: str
+    arguments: list[Any]
     outputs: list[str]
-    attributes: dict[str, int | float | str | list[int]]
 
 
 class Constant(NamedTuple):
-    dtype: str
     shape: list[int]
-    values: list[Any]
+    values: list[bool] | list[float]
 
 
 class Graph(NamedTuple):
-    """A network's operations on one batch, without its weights.
+    """A network's operations on any number of galaxies, without its weights.
 
     Attributes:
-        inputs: The shape of each, by its name in `preparation.Inputs`.
-        outputs: Their names.
+        inputs: One galaxy's shape for each, by its name in `preparation.Inputs`.
+        outputs: For the name of each, its tensor's.
         nodes: In an order in which they can run. They call the weights by their names in the file.
         constants: The other tensors that they use.
     """
 
     inputs: dict[str, list[int]]
-    outputs: list[str]
+    outputs: dict[str, str]
     nodes: list[Node]
     constants: dict[str, Constant]
 
 
-def session_for(graph: Graph, weights: Mapping[str, np.ndarray]) -> Any:
-    """Return an ``InferenceSession`` that uses one thread, so that no result depends on their number."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 4  # its faults are raised, and need not be printed too
-    try:
-        return onnxruntime.InferenceSession(_model(graph, weights), options, ["CPUExecutionProvider"])
-    except Exception as error:  # its exceptions share no other base
-        raise ValueError(f"its graph is not valid ({str(error).splitlines()[0]})") from None
+def _layer_norm(x: np.ndarray, shape: list[int], weight: Any, bias: Any, epsilon: float, *_: Any) -> Any:
+    centred = x - x.mean(-1, keepdims=True)
+    return centred * (np.square(centred).mean(-1, keepdims=True) + epsilon) ** -0.5 * weight + bias
 
 
-# The numbers below are those of the fields in onnx.proto.
+# They have the names and the arguments of PyTorch's own, as far as the networks use those.
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    **{
+        name: getattr(np, name)
+        for name in ("abs", "exp", "log", "reciprocal", "sinh", "sqrt", "square", "tanh")
+    },
+    "add": lambda x, y, alpha: x + y,
+    "sub": lambda x, y, alpha: x - y,
+    "rsub": lambda x, y, alpha: y - x,
+    "mul": np.multiply,
+    "div": np.divide,
+    "pow": lambda x, y: x**y,
+    "copysign": np.copysign,
+    "clamp": np.clip,
+    "clamp_min": np.maximum,
+    "where": np.where,
+    "float": lambda x: x.astype(np.float32, copy=False),
+    "double": lambda x: x.astype(np.float64, copy=False),
+    "matmul": np.matmul,
+    "sum": lambda x, axes, keep, _: x.sum(tuple(axes), keepdims=keep),
+    "diff": lambda x, order, axis, *_: np.diff(x, order, axis),
+    "linalg_vector_norm": lambda x, order, axes, keep, _: np.linalg.norm(x, order, tuple(axes), keep),
+    "silu": silu,
+    "softplus": lambda x, beta, _: np.logaddexp(0, beta * x) / beta,
+    "log_softmax": lambda x, axis, _: x - np.logaddexp.reduce(x, axis, keepdims=True),
+    "layer_norm": _layer_norm,
+    "linear": lambda x, layer: layer.linear(x),
+    "conv2d": lambda x, layer, stride, padding, *_: layer.convolve(x, stride, padding),
+    "reshape": np.reshape,
+    "expand_as": lambda x, other: np.broadcast_to(x, other.shape),
+    "permute": np.transpose,
+    "mT": np.matrix_transpose,
+    "flip": np.flip,
+    "select": lambda x, axis, index: x.take(index, axis),
+    "slice": lambda x, axis, *ends: x.swapaxes(0, axis)[slice(*ends)].swapaxes(0, axis),
+    "cat": np.concatenate,
+    "stack": np.stack,
+    "unbind": lambda x, axis: list(np.moveaxis(x, axis, 0)),
+    "chunk": np.split,
+    "split_with_sizes": lambda x, sizes, axis: np.split(x, np.cumsum(sizes[:-1]), axis),
+}
 
 
-def _model(graph: Graph, weights: Mapping[str, np.ndarray]) -> bytes:
-    constants = {
-        name: np.array(one.values, one.dtype).reshape(one.shape) for name, one in graph.constants.items()
-    }
-    body = _message(
-        *((1, _node(node)) for node in graph.nodes),
-        (2, "galpost"),
-        *((5, _tensor(name, values)) for name, values in {**constants, **weights}.items()),
-        *((11, _input(name, shape)) for name, shape in graph.inputs.items()),
-        *((12, _message((1, name))) for name in graph.outputs),
-    )
-    return _message((1, _IR_VERSION), (7, body), (8, _message((2, OPSET))))
+class Program:
+    """A graph with its weights. All that depends on the weights alone is worked out once."""
 
+    def __init__(self, graph: Graph, weights: Mapping[str, np.ndarray]) -> None:
+        self._outputs = graph.outputs
+        self._nodes: list[Node] = []
+        self._known: dict[str, Any] = dict(weights)
+        for name, (shape, values) in graph.constants.items():
+            constant = np.reshape(values, shape)
+            self._known[name] = constant if constant.dtype == bool else constant.astype(np.float32)
+        try:
+            for node in graph.nodes:
+                self._add(node)
+            needed = {name for node in self._nodes for name in _names(node.arguments)}
+            self._known = {name: value for name, value in self._known.items() if name in needed}
+            last_uses = {name: node for node in self._nodes for name in _names(node.arguments)}
+            self._spent = [
+                {name for name in _names(node.arguments) if last_uses[name] is node}
+                - {*graph.outputs.values()}
+                for node in self._nodes
+            ]
+            self({name: np.zeros((1, *shape), np.float32) for name, shape in graph.inputs.items()})
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, MemoryError) as error:
+            raise ValueError(f"its graph is not valid ({error!r})") from None
 
-def _node(node: Node) -> bytes:
-    return _message(
-        *((1, name) for name in node.inputs),
-        *((2, name) for name in node.outputs),
-        (4, node.operator),
-        *((5, _attribute(name, value)) for name, value in node.attributes.items()),
-    )
-
-
-def _attribute(name: str, value: int | float | str | list[int]) -> bytes:
-    field, kind = {float: (2, 1), int: (3, 2), str: (4, 3), list: (8, 7)}[type(value)]
-    return _message(
-        (1, name), *((field, one) for one in (value if isinstance(value, list) else [value])), (20, kind)
-    )
-
-
-def _tensor(name: str, values: np.ndarray) -> bytes:
-    return _message(
-        *((1, side) for side in values.shape),
-        (2, _TYPES[values.dtype.name]),
-        (8, name),
-        (9, values.tobytes()),
-    )
-
-
-def _input(name: str, shape: list[int]) -> bytes:
-    sides = _message(*((1, _message((1, side))) for side in shape))
-    return _message((1, name), (2, _message((1, _message((1, _TYPES["float32"]), (2, sides))))))
-
-
-def _message(*fields: tuple[int, int | float | str | bytes]) -> bytes:
-    """Encode a Protocol Buffers message."""
-    parts: list[bytes] = []
-    for number, value in fields:
-        if isinstance(value, int):
-            parts += _varint(number << 3), _varint(value % 2**64)
-        elif isinstance(value, float):
-            parts += _varint(number << 3 | 5), struct.pack("<f", value)
+    def _add(self, node: Node) -> None:
+        if node.operation in ("linear", "conv2d"):
+            x, weight, bias, *rest = node.arguments
+            name = f"layer of {node.outputs[0]}"
+            self._known[name] = Layer(*_resolved([weight, bias], self._known))
+            node = node._replace(arguments=[x, name, *rest])
+        if all(name in self._known for name in _names(node.arguments)):
+            _run(node, self._known)
         else:
-            content = value.encode() if isinstance(value, str) else value
-            parts += _varint(number << 3 | 2), _varint(len(content)), content
-    return b"".join(parts)
+            self._nodes.append(node)
+
+    def __call__(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        tensors = {**self._known, **inputs}
+        with np.errstate(all="ignore"):
+            for node, spent in zip(self._nodes, self._spent, strict=True):
+                _run(node, tensors)
+                for name in spent:  # so that its memory is used again while it is in the processor's cache
+                    del tensors[name]
+        return {name: tensors[own] for name, own in self._outputs.items()}
 
 
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
+def _run(node: Node, tensors: dict[str, Any]) -> None:
+    result = OPERATIONS[node.operation](*_resolved(node.arguments, tensors))
+    tensors.update(zip(node.outputs, result if isinstance(result, list) else [result], strict=True))
+
+
+def _resolved(arguments: list[Any], tensors: Mapping[str, Any]) -> list[Any]:
+    return [
+        tensors[one] if isinstance(one, str) else _resolved(one, tensors) if isinstance(one, list) else one
+        for one in arguments
+    ]
+
+
+def _names(arguments: list[Any]) -> Iterator[str]:
+    for one in arguments:
+        yield from _names(one) if isinstance(one, list) else [one] if isinstance(one, str) else []

@@ -22,7 +22,7 @@ from .designs import AnyNetwork
 from .graph import Graph
 from .widening import Widening
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LARGEST_FILE_BYTES = 2 << 30
 BUNDLED = Path(__file__).parents[1] / "models" / "default.safetensors"
 ModelName = str | PathLike[str] | None
@@ -41,7 +41,7 @@ class Design(Settings):
 
 
 class Header(Settings):
-    """All that a model's file holds but its weights. Format 1 has no `graph`."""
+    """All that a model's file holds but its weights. Only format 3 has a `graph` that can be run."""
 
     format_version: int
     recipe: dict[str, Any]
@@ -76,6 +76,8 @@ def opened(name: ModelName) -> Iterator[tuple[Header, Any]]:
                 raise ValueError("it has no galpost description")
             if about["format_version"] > FORMAT_VERSION:
                 raise RequestError(f"The model {path} was made by a later galpost. Upgrade galpost.")
+            if about["format_version"] == 2:  # its graph was for ONNX Runtime
+                about["graph"] = None
             yield Header.model_validate(about), file
     except RequestError:
         raise

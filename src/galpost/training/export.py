@@ -1,17 +1,19 @@
-"""Tracing a PyTorch network into the graph that predicts without PyTorch."""
+"""Recording a PyTorch network as the graph that predicts without PyTorch."""
 
-import logging
-import warnings
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map
 
 from ..core.cutout import Cutout
 from ..network.engines import stacked
-from ..network.graph import OPSET, Constant, Graph, Node
+from ..network.graph import OPERATIONS, Constant, Graph, Node, Program
 from .architecture import Network, Output
+
+_RESHAPES = {"contiguous", "flatten", "reshape", "unflatten", "unsqueeze", "view", "view_as"}
 
 
 def named_outputs(output: Output) -> dict[str, Tensor]:
@@ -24,76 +26,63 @@ def named_outputs(output: Output) -> dict[str, Tensor]:
 
 
 def trace(network: Network, bands: int) -> Graph:
-    """Return the graph of `Network.posterior`. It does not depend on the weights' values."""
-    image = np.random.default_rng(0).standard_normal((bands, 32, 32), np.float32)
-    example = network.prepare(Cutout(image=image, mask=np.isnan(image), x=16, y=16, pixel_scale=1))
-    arrays = stacked([example] * network.settings.batch_size, network.input_names)
-    inputs = dict(zip(network.input_names, map(torch.from_numpy, arrays), strict=True))
-    weights = {name: tensor.cpu() for name, tensor in network.state_dict().items()}
-    function, arguments = _Weightless(network).eval(), (weights, list(inputs.values()))
-    outputs = list(function(*arguments))
-
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)  # it reports each of torchvision's operators as missing
-    try:
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):
-            program: Any = torch.onnx.export(
-                function, arguments, input_names=[*weights, *inputs], output_names=outputs,
-                opset_version=OPSET, dynamo=True, verbose=False,
-            )  # fmt: skip
-    finally:
-        logger.setLevel(level)
-    graph = program.model.graph
-    return Graph(
-        {name: list(tensor.shape) for name, tensor in inputs.items()},
-        outputs,
-        [_node(node) for node in graph if node.op_type != "Constant"],
-        _constants(graph),
-    )
-
-
-class _Weightless(nn.Module):
-    """Takes the weights as arguments, so that the exporter cannot fold copies of them into the graph."""
-
-    def __init__(self, network: Network) -> None:
-        super().__init__()
-        self._held = (_Posterior(network),)  # in a tuple, since a child's weights would be exported
-
-    def forward(self, weights: dict[str, Tensor], inputs: list[Tensor]) -> dict[str, Tensor]:
-        named = {f"network.{name}": tensor for name, tensor in weights.items()}
-        return named_outputs(torch.func.functional_call(self._held[0], named, tuple(inputs)))
-
-
-class _Posterior(nn.Module):
-    def __init__(self, network: Network) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, *inputs: Tensor) -> Output:
-        return self.network.posterior(*inputs)
-
-
-def _node(node: Any) -> Node:
-    kinds = {attribute.type.name for attribute in node.attributes.values()}
-    if node.domain or kinds - {"INT", "FLOAT", "STRING", "INTS"}:
-        raise NotImplementedError(f"A model's file cannot hold the operation {node}.")
-    attributes = {
-        name: list(one.value) if one.type.name == "INTS" else one.value
-        for name, one in node.attributes.items()
-    }
-    inputs, outputs = ([value.name if value else "" for value in end] for end in (node.inputs, node.outputs))
-    return Node(node.op_type, inputs, outputs, attributes)
-
-
-def _constants(graph: Any) -> dict[str, Constant]:
-    from onnx_ir.convenience import get_const_tensor
-
-    values = [
-        *graph.initializers.values(),
-        *(node.outputs[0] for node in graph if node.op_type == "Constant"),
+    """Return the graph of `Network.posterior`, once it is seen to give the same results for more galaxies."""
+    images = np.random.default_rng(0).standard_normal((2, bands, 32, 32), np.float32)
+    examples = [
+        network.prepare(Cutout(image=image, mask=np.isnan(image), x=16, y=16, pixel_scale=1))
+        for image in images
     ]
-    arrays = {value.name: np.asarray(get_const_tensor(value)) for value in values}
-    return {
-        name: Constant(one.dtype.name, list(one.shape), one.ravel().tolist()) for name, one in arrays.items()
-    }
+    arrays = dict(zip(network.input_names, stacked(examples, network.input_names), strict=True))
+    weights = network.state_dict(keep_vars=True)
+    with torch.inference_mode():
+        both = {name: torch.tensor(one, device=network.target_shift.device) for name, one in arrays.items()}
+        expected, first = named_outputs(network.posterior(**both)), {name: both[name][:1] for name in both}
+        with _Recorder(weights | first) as recorder:
+            outputs = named_outputs(network.posterior(**first))
+    graph = Graph(
+        {name: list(one.shape[1:]) for name, one in arrays.items()},
+        {name: recorder.name_of(tensor) for name, tensor in outputs.items()},
+        recorder.nodes,
+        recorder.constants,
+    )
+    found = Program(graph, {name: one.detach().cpu().numpy() for name, one in weights.items()})(arrays)
+    for name, tensor in expected.items():
+        np.testing.assert_allclose(found[name], tensor.cpu(), rtol=0.02, atol=0.02, err_msg=name)
+    return graph
+
+
+class _Recorder(TorchDispatchMode):
+    """Notes each operation on the given tensors and on what comes of them. All else is a constant."""
+
+    def __init__(self, given: dict[str, Tensor]) -> None:
+        super().__init__()
+        self.nodes: list[Node] = []
+        self.constants: dict[str, Constant] = {}
+        self._names = {tensor: name for name, tensor in given.items()}
+
+    def name_of(self, tensor: Tensor) -> str:
+        if tensor not in self._names:
+            name = f"constant {len(self.constants)}"
+            self.constants[name] = Constant(list(tensor.shape), tensor.flatten().tolist())
+            return name
+        return self._names[tensor]
+
+    def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result, operation = function(*args, **(kwargs or {})), function.overloadpacket.__name__
+        if result is args[0] or not any(
+            isinstance(x, Tensor) and x in self._names for x in tree_leaves(args)
+        ):
+            return result
+        left_out = function._schema.arguments[len(args) :]
+        arguments = [*args, *((kwargs or {}).get(one.name, one.default_value) for one in left_out)]
+        if operation in _RESHAPES:
+            operation, arguments = "reshape", [args[0], [-1, *result.shape[1:]]]
+        elif operation == "to":
+            operation, arguments = {torch.float32: "float", torch.float64: "double"}[result.dtype], [args[0]]
+        if operation not in OPERATIONS:
+            raise NotImplementedError(f"Add {function} to the operations that a model's file can hold.")
+        arguments = tree_map(lambda x: self.name_of(x) if isinstance(x, Tensor) else x, arguments)
+        made = {one: f"{operation} {len(self.nodes)}.{part}" for part, one in enumerate(tree_leaves(result))}
+        self._names |= made
+        self.nodes.append(Node(operation, arguments, list(made.values())))
+        return result

@@ -1,9 +1,8 @@
 """A trained network with all that is needed to use it, and the file that holds them."""
 
 import json
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,10 @@ import torch
 from torch import Tensor
 
 from ..core.cutout import Cutout
-from ..core.errors import RequestError, needs_extra
+from ..core.errors import RequestError
 from ..core.quantities import Quantity
-from ..files.atomic import atomic_path, check_destination
-from ..network.engines import Outputs, in_batches, stacked
-from ..network.graph import Graph
+from ..files.atomic import atomic_path
+from ..network.engines import Outputs, stacked
 from ..network.model_file import BUNDLED, FORMAT_VERSION, ModelName, opened, weights_in
 from ..network.preparation import Inputs
 from ..network.widening import Widening
@@ -26,8 +24,6 @@ from .export import named_outputs, trace
 from .multiscale import Multiscale
 from .recipe import Recipe, validated
 from .vgg import Vgg
-
-_graphs: dict[Hashable, Graph] = {}
 
 
 @dataclass
@@ -80,12 +76,17 @@ class Model:
         return self._in_batches(lambda *batch: {"crop": self.network.crop(*batch)}, arrays)["crop"]
 
     def _in_batches(self, run: Callable[..., dict[str, Tensor]], arrays: Sequence[Any]) -> Outputs:
-        def run_batch(*batch: Any) -> Outputs:
-            tensors = run(*(torch.as_tensor(part).to(self.device, torch.float32) for part in batch))
-            return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
-
+        """Every batch is filled to one size, so that rounding does not depend on a galaxy's company."""
+        count, size, parts = len(arrays[0]), self.recipe.network.batch_size, []
         with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            return in_batches(run_batch, arrays, self.recipe.network.batch_size)
+            for first in range(0, count, size):
+                rows = np.arange(first, first + size).clip(max=count - 1)
+                parts.append(
+                    run(*(torch.as_tensor(one[rows]).to(self.device, torch.float32) for one in arrays))
+                )
+            return {
+                name: torch.cat([part[name] for part in parts])[:count].cpu().numpy() for name in parts[0]
+            }
 
     def save(self, path: Path) -> None:
         """Write one safetensors file. Matrices that half precision holds exactly are stored in it."""
@@ -99,17 +100,12 @@ class Model:
             "widening": self.widening.model_dump(),
             "history": self.history,
             "prior": self.prior,
-            "graph": self._graph() if self.recipe.network.has_graph else None,
+            "graph": trace(self.network.eval(), len(self.recipe.band))
+            if self.recipe.network.has_graph
+            else None,
         }
         with atomic_path(path) as temporary:
             temporary.write_bytes(safetensors.torch.save(tensors, {"galpost": json.dumps(about)}))
-
-    def _graph(self) -> Graph:
-        """Tracing takes seconds, and serves every network of the same shape."""
-        key = (self.recipe.network, self.axes, len(self.recipe.band))
-        if key not in _graphs:
-            _graphs[key] = trace(self.network.eval(), len(self.recipe.band))
-        return _graphs[key]
 
     def round_weights(self) -> None:
         """Round the matrices to half precision, which halves the file."""
@@ -139,13 +135,6 @@ class Loading:
 
     def __call__(self, path: Path) -> Model:
         return load_model(path, self.device)
-
-
-def check_model_output(path: Path, overwrite: bool) -> None:
-    """Refuse now what would otherwise fail only after the training."""
-    check_destination(path, overwrite)
-    if find_spec("onnxscript") is None:
-        raise needs_extra("Saving a model")
 
 
 def gpus_for(device: str) -> int:

@@ -98,9 +98,8 @@ class Multiscale(Network):
         cell = log_crop.exp() / SIDE
 
         views = torch.cat([planes, crop_views(planes, cell)[:, :, None]], 2)
-        cells = torch.cat(
-            [2.0 ** torch.arange(LEVELS, device=cell.device).expand(rows, -1), cell[:, None]], 1
-        )
+        levels = torch.arange(LEVELS + 1, device=cell.device)
+        cells = torch.where(levels < LEVELS, 2.0**levels, cell[:, None])
         flux_in_noise = features.view(rows, bands, -1)[:, :, preparation.LOG_FLUX].exp()
         per_noise = flux_in_noise[:, :, None] / (2 * preparation.VIEW_UNIT * cells[:, None])
         light, weight = views.unbind(3)
@@ -111,13 +110,15 @@ class Multiscale(Network):
         folded = torch.cat([maps[..., : SIDE // 2, :], maps[..., SIDE // 2 :, :].flip(-2, -1)], 1)
         known = torch.cat([standard, log_crop[:, None] - sum(_LOG_CROPS) / 2], 1)
         with torch.autocast(planes.device.type, torch.bfloat16, self.training and self.mixed_precision):
-            seen = self._convolve(folded.permute(0, 2, 3, 4, 1).flatten(0, 1).contiguous(), rows)
+            seen = self._convolve(folded.permute(0, 2, 1, 3, 4).flatten(0, 1), rows)
             stream = self.blocks(self.merge(torch.cat([seen, known], 1)).float())
             return stream, self.hidden(stream).float(), log_crop.exp()
 
     def _convolve(self, maps: Tensor, rows: int) -> Tensor:
-        x = self.stem(maps.permute(0, 3, 1, 2))
-        x = functional.silu(x + self.view_bias.to(x.dtype).view(LEVELS + 1, -1, 1, 1).repeat(rows, 1, 1, 1))
+        x = self.stem(maps.contiguous(memory_format=torch.channels_last))
+        by_view = x.permute(0, 2, 3, 1).unflatten(0, (rows, LEVELS + 1))
+        x = functional.silu(by_view + self.view_bias.to(x.dtype).view(LEVELS + 1, 1, 1, -1))
+        x = x.flatten(0, 1).permute(0, 3, 1, 2)
         x = functional.silu(self.middle(x))
         x = functional.silu(self.last(x + functional.silu(self.refine(x))))
         return functional.silu(self.embed(x.permute(0, 2, 3, 1).flatten(1))).view(rows, -1)
@@ -169,7 +170,7 @@ def crop_views(planes: Tensor, cell: Tensor) -> Tensor:
 def _stretch(values: Tensor) -> Tensor:
     """Arsinh, written with operations that PyTorch vectorises on CPUs."""
     magnitude = values.abs()
-    return (magnitude + (magnitude * magnitude + 1).sqrt()).log() * values.sign()
+    return (magnitude + (magnitude * magnitude + 1).sqrt()).log().copysign(values)
 
 
 class _Convolution(nn.Module):
