@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 from astropy.io import fits
+from astropy.wcs import WCS
 
 from galpost.inputs.targets import open_targets
 
@@ -24,7 +25,7 @@ WINDOW = 256
 MASK_PLANES = "BAD SAT INTRP CR EDGE DETECTED DETECTED_NEGATIVE SUSPECT NO_DATA BRIGHT_OBJECT UNMASKEDNAN"
 
 
-def write_image(path: Path, side: int, rng: np.random.Generator) -> None:
+def write_image(path: Path, side: int, rng: np.random.Generator, kind: str = "plain") -> None:
     wcs = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": 150.0, "CRVAL2": 2.0}
     wcs |= {
         "CRPIX1": rng.uniform(-9e3, 9e3),
@@ -32,6 +33,8 @@ def write_image(path: Path, side: int, rng: np.random.Generator) -> None:
         "CD1_1": -4.7e-5,
         "CD2_2": 4.7e-5,
     }
+    if kind == "distorted":
+        wcs |= {"CTYPE1": "RA---TAN-SIP", "CTYPE2": "DEC--TAN-SIP", "A_ORDER": 2, "B_ORDER": 2, "A_2_0": 1e-8}
     bits = {f"HIERARCH MP_{name}": bit for bit, name in enumerate(MASK_PLANES.split())}
     planes = {
         "IMAGE": rng.standard_normal((side, side), np.float32),
@@ -40,9 +43,8 @@ def write_image(path: Path, side: int, rng: np.random.Generator) -> None:
     }
     hdus = [fits.PrimaryHDU(header=fits.Header({"FLUXMAG0": 63095734448.0194}))]
     for name, pixels in planes.items():
-        hdus.append(
-            fits.ImageHDU(pixels, fits.Header(wcs | {"EXTTYPE": name} | (bits if name == "MASK" else {})))
-        )
+        cards = fits.Header(wcs | {"EXTTYPE": name} | (bits if name == "MASK" else {}))
+        hdus.append((fits.CompImageHDU if kind == "compressed" else fits.ImageHDU)(pixels, cards))
     fits.HDUList(hdus).writeto(path)
 
 
@@ -65,30 +67,33 @@ def with_fitsio(path: Path) -> object:
 
 def with_astropy(path: Path) -> object:
     with fits.open(path, memmap=False) as file:
-        return [file[i].data for i in (1, 2, 3)], file[0].header["FLUXMAG0"], file[2].header["MP_BAD"]
+        return [file[i].data for i in (1, 2, 3)], file[0].header["FLUXMAG0"], WCS(file[1].header)
 
 
-def time_cutouts(folder: Path, rng: np.random.Generator) -> None:
-    paths = [folder / f"{index}.fits" for index in range(300)]
+def time_cutouts(folder: Path, rng: np.random.Generator, kind: str) -> None:
+    paths = [folder / f"{kind}{index}.fits" for index in range(200)]
     for path in paths:
-        write_image(path, 96, rng)
+        write_image(path, 96, rng, kind)
     ours = galpost_time(paths)
-    print(f"96 px cutout with three planes, cleaned and calibrated: {ours:.2f} ms")
-    for name, read in (("fitsio", with_fitsio), ("astropy.io.fits", with_astropy)):
-        print(f"  {name}, planes and headers only: {milliseconds_each(read, paths) / ours:.1f} times as long")
+    print(f"{kind} 96 px cutout with three planes, cleaned and calibrated: {ours:.2f} ms")
+    for name, read in (
+        ("fitsio, planes and headers", with_fitsio),
+        ("Astropy, planes and WCS", with_astropy),
+    ):
+        print(f"  {name} only: {milliseconds_each(read, paths) / ours:.1f} times as long")
 
 
-def time_patch(path: Path, rng: np.random.Generator) -> None:
-    write_image(path, 4200, rng)
+def time_patch(path: Path, rng: np.random.Generator, kind: str) -> None:
+    write_image(path, 4200, rng, kind)
     x, y = rng.integers(WINDOW, 4200 - WINDOW, (2, 1000))
     ours = galpost_time({"file_name": [path] * len(x), "x": x, "y": y})
     with fitsio.FITS(path) as file:
         theirs = milliseconds_each(
             lambda at: [file[i][at[1] : at[1] + WINDOW, at[0] : at[0] + WINDOW] for i in (1, 2, 3)],
-            zip(x[:200].tolist(), y[:200].tolist(), strict=True),
+            zip(x[:50].tolist(), y[:50].tolist(), strict=True),
         )
     print(
-        f"{WINDOW} px window of a 4200 px patch: {ours:.2f} ms; "
+        f"{WINDOW} px window of a {kind} 4200 px patch: {ours:.2f} ms; "
         f"fitsio's sections: {theirs / ours:.1f} times as long"
     )
 
@@ -104,7 +109,7 @@ def time_tables(folder: Path, rows: int, rng: np.random.Generator) -> None:
         with writer(folder / name, schema) as file:
             for start in range(0, rows, 250_000):
                 ids = 42305088563206490 + np.arange(start, min(start + 250_000, rows))
-                columns = [ids, pa.repeat("0.fits", len(ids)), *rng.uniform(0, 95, (2, len(ids)))]
+                columns = [ids, pa.repeat("plain0.fits", len(ids)), *rng.uniform(0, 95, (2, len(ids)))]
                 file.write_table(pa.table(columns, schema=schema))
         start_time = time.process_time()
         targets = open_targets(folder / name, {})
@@ -123,9 +128,11 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1_000_000, help="length of the long tables")
     rows, rng = parser.parse_args().rows, np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as name:
-        time_cutouts(Path(name), rng)
+        for kind in ("plain", "distorted", "compressed"):
+            time_cutouts(Path(name), rng, kind)
         time_tables(Path(name), rows, rng)
-        time_patch(Path(name) / "patch.fits", rng)
+        for kind in ("plain", "compressed"):
+            time_patch(Path(name) / f"{kind}.fits", rng, kind)
 
 
 if __name__ == "__main__":

@@ -226,7 +226,8 @@ def test_position_is_never_silently_replaced_by_the_centre(tmp_path):
 
 @pytest.mark.parametrize("compressed", [False, True])
 def test_windows_are_the_pixels_around_their_targets(compressed, tmp_path, monkeypatch):
-    monkeypatch.setattr(tiles, "_STRIP", (32, 48))
+    monkeypatch.setattr(tiles, "_BLOCK_SIDE", 40)
+    monkeypatch.setattr(tiles, "_WIDEST_BLOCK", 48)
     monkeypatch.setattr(planes, "_RESIDENT_BYTES", 1000)
     rng = np.random.default_rng(0)
     image = rng.normal(size=(300, 270)).astype("f4")
@@ -240,6 +241,14 @@ def test_windows_are_the_pixels_around_their_targets(compressed, tmp_path, monke
     targets = open_targets(path, {})
     section, _, _ = targets.reader.frame(next(targets.rows())).section(slice(250, 999), slice(None))
     np.testing.assert_array_equal(section, image[250:])
+
+
+def test_square_tiles_are_read_across_their_borders(tmp_path, monkeypatch):
+    monkeypatch.setattr(tiles, "_BLOCK_SIDE", 40)
+    image = np.random.default_rng(0).integers(1, 99, (130, 110), "i2")
+    fits.CompImageHDU(image, tile_shape=(17, 15)).writeto(tmp_path / "a.fits")
+    cutout = read({"file_name": [tmp_path / "a.fits"], "x": [60], "y": [90]}, 90, pixel_scale=1)
+    np.testing.assert_array_equal(cutout.image[0], image[45:, 15:105])
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 3), (5, 40), (96, 96)])

@@ -13,7 +13,8 @@ import numpy as np
 from ..core.errors import RowError
 from .headers import Contents, Header, axes, count, number
 
-_STRIP = (128, 4608)  # rows and columns that are decoded at once
+_BLOCK_SIDE = 768  # a block of about its square in pixels is decoded at once
+_WIDEST_BLOCK = 4608  # pixels: a patch's whole rows
 _MAX_TILE_PIXELS = 1 << 27
 _CELL_FORMAT = re.compile(r"1?([PQDKJEI])(?:[BIJKED](?:\(\d*\))?)?")
 _CELL_TYPES = {"P": (">i4", 2), "Q": (">i8", 2), "D": ">f8", "K": ">i8", "J": ">i4", "E": ">f4", "I": ">i2"}
@@ -34,7 +35,7 @@ class TiledFile:
 
 
 class CompressedPixels:
-    """HDU `index`, decoded in strips that neighbouring targets share. Raises `ValueError` for a lying header.
+    """HDU `index`, decoded in blocks that neighbouring targets share. Raises `ValueError` for a lying header.
 
     Its table of tiles begins at `start` in the file's contents.
     """
@@ -61,27 +62,31 @@ class CompressedPixels:
             0 < count(header, "ZVAL1", 32) <= 256 and header.get("ZVAL2", 4) in (1, 2, 4, 8)
         ):
             raise ValueError(f"HDU {index} has impossible settings for Rice compression")
+        down, across = self._tile[-2:]
+        width = min(math.ceil(_BLOCK_SIDE / across) * across, _WIDEST_BLOCK)
+        height = _BLOCK_SIDE**2 // width
+        self._block = height // down * down or height, width  # whole tiles, so that each is decoded once
         self._table = np.ndarray(grid, row, file.contents, start)
         self._heap = start + count(header, "THEAP", self._table.nbytes)
 
     def __getitem__(self, key: Any) -> np.ndarray:
         *layer, rows, columns = key
-        height, width = _STRIP
+        height, width = self._block
         top, left = rows.start // height * height, columns.start // width * width
 
         def part(y: int, x: int) -> np.ndarray:
-            strip = _strip(self, tuple(layer), y, x)[max(rows.start - y, 0) : rows.stop - y]
-            return strip[:, max(columns.start - x, 0) : columns.stop - x]
+            block = _decoded(self, tuple(layer), y, x)[max(rows.start - y, 0) : rows.stop - y]
+            return block[:, max(columns.start - x, 0) : columns.stop - x]
 
         lefts = range(left, columns.stop, width)
         return np.vstack([np.hstack([part(y, x) for x in lefts]) for y in range(top, rows.stop, height)])
 
     def decode(self, layer: tuple[int, ...], y: int, x: int) -> np.ndarray:
-        """Return the strip that starts at a pixel."""
+        """Return the block that starts at a pixel."""
         section = (
             *(slice(place, place + 1) for place in layer),
-            slice(y, min(y + _STRIP[0], self.shape[-2])),
-            slice(x, min(x + _STRIP[1], self.shape[-1])),
+            slice(y, min(y + self._block[0], self.shape[-2])),
+            slice(x, min(x + self._block[1], self.shape[-1])),
         )
         try:
             self._check_tiles(section)
@@ -115,4 +120,4 @@ class CompressedPixels:
                     raise ValueError("a tile is damaged.")
 
 
-_strip = lru_cache(maxsize=100)(CompressedPixels.decode)  # the three planes of an HSC patch
+_decoded = lru_cache(maxsize=100)(CompressedPixels.decode)  # the three planes of an HSC patch

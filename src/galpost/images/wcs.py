@@ -153,15 +153,10 @@ class _General:
     """Any other projection, distortion or frame, through Astropy."""
 
     def __init__(self, cards: dict[str, Any], name: str) -> None:
-        from astropy.io.fits import Header
-        from astropy.wcs import WCS
-        from astropy.wcs.utils import wcs_to_celestial_frame
-
         self.cards = cards
+        self._x, self._y = ((number(cards, key) or 0.0) - 1 for key in ("CRPIX1", "CRPIX2"))
         try:
-            with warnings.catch_warnings(action="ignore"):
-                self._wcs = WCS(Header(cards))
-                self._frame = wcs_to_celestial_frame(self._wcs)
+            self._wcs, self._frame = _about_reference(tuple((cards | {"CRPIX1": 1, "CRPIX2": 1}).items()))
         except (ValueError, TypeError, KeyError, AttributeError, MemoryError) as error:
             raise RowError(f"The WCS of {name} is invalid: {' '.join(str(error).split())[-200:]}") from error
         is_j2000 = self._frame.name == "fk5" and self._wcs.wcs.equinox == 2000  # as `read_wcs` takes it
@@ -180,10 +175,11 @@ class _General:
             for _ in range(_MAX_STEPS):
                 place = place - (miss := self._wcs.pix2foc(place, 0) - goal)
                 if abs(miss[0, 0]) + abs(miss[0, 1]) < _TOLERANCE:
-                    return float(place[0, 0]), float(place[0, 1])
+                    return self._x + float(place[0, 0]), self._y + float(place[0, 1])
         return math.nan, math.nan
 
     def to_sky(self, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        x, y = np.subtract(x, self._x), np.subtract(y, self._y)
         if self._is_icrs:
             world = self._wcs.all_pix2world(x, y, 0)
             return world[self._wcs.wcs.lng], world[self._wcs.wcs.lat]
@@ -195,6 +191,18 @@ class _General:
         east = 3600 * ((ra[1::2] - ra[::2] + 180) % 360 - 180) * math.cos(math.radians(dec.mean()))
         north = 3600 * (dec[1::2] - dec[::2])
         return float(east[0]), float(east[1]), float(north[0]), float(north[1])
+
+
+@lru_cache(maxsize=256)  # cutouts of one image differ only in their reference pixel
+def _about_reference(cards: tuple[tuple[str, Any], ...]) -> tuple[Any, Any]:
+    """Return Astropy's WCS and its frame, which take several times as long to make as a cutout to read."""
+    from astropy.io.fits import Header
+    from astropy.wcs import WCS
+    from astropy.wcs.utils import wcs_to_celestial_frame
+
+    with warnings.catch_warnings(action="ignore"):
+        wcs = WCS(Header(cards))
+        return wcs, wcs_to_celestial_frame(wcs)
 
 
 Wcs = _Tangent | _General
