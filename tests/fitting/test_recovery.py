@@ -75,8 +75,8 @@ def test_sources_in_a_row_are_not_taken_for_one_galaxy():
     assert row["flux"] == pytest.approx(2e4, rel=0.05)
 
 
-@pytest.mark.parametrize(("strength", "winding", "flags"), [(0.7, 5, "poor_fit"), (0.3, 3, "")])
-def test_arms_are_neither_neighbours_nor_a_bulge(strength, winding, flags):
+@pytest.mark.parametrize(("strength", "winding"), [(0.7, 5), (0.3, 3)])
+def test_arms_are_neither_neighbours_nor_a_bulge(strength, winding):
     disk = light(**DISK | {"flux": 2e5, "radius": 10.0, "ratio": 0.9})
     y, x = np.mgrid[-40:41, -40:41] + 0.01
     radius = np.hypot(x, y)
@@ -84,7 +84,7 @@ def test_arms_are_neither_neighbours_nor_a_bulge(strength, winding, flags):
     noise = np.random.default_rng(1).standard_normal(disk.shape)
     smooth, spiral = fit_one(disk + noise), fit_one(disk * (1 + arms) + noise)
     assert spiral["fitted_neighbours"] == 0
-    assert spiral["flags"] == flags
+    assert spiral["flags"] == ""
     assert spiral["bt_p0"] > 0.2
     assert spiral["flux_std"] > 5 * smooth["flux_std"]
     assert agrees(spiral, "flux", 2e5)
@@ -104,7 +104,7 @@ def test_intervals_cover(blur):
         )
         noise = ndimage.gaussian_filter(rng.standard_normal((61, 61)), blur)
         stamps.append(render([disk, bulge], psf, (61, 61)) + noise / noise.std())
-        truths.append(structure_of(disk, bulge) * [1, SCALE, SCALE, 1, 1])
+        truths.append(np.multiply(structure_of(disk, bulge)[:5], [1, SCALE, SCALE, 1, 1]))
     catalog = galpost.fit(images(stamps), workers=1)
     for name, truth in zip(("bt", "re_arcsec", "flux"), np.array(truths).T[[0, 1, 4]], strict=True):
         inside = {

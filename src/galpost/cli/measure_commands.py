@@ -19,11 +19,17 @@ app = Typer()
 _PRESET_HELP = "paper-low, paper-mid or paper-high: the pipeline of Ghosh et al. 2023."
 Fixed = Annotated[
     list[str] | None,
-    Option("--fix", metavar="NAME=VALUE", help="Hold a parameter, as in disk_n=1. Repeatable."),
+    Option(
+        "--fix", metavar="NAME=VALUE", help="Hold a parameter, as in disk_n=1 or disk_n=COLUMN. Repeatable."
+    ),
 ]
 Bounded = Annotated[
     list[str] | None,
-    Option("--bound", metavar="NAME=LOW:HIGH", help="Bound a parameter, as in bulge_n=2:6. Repeatable."),
+    Option(
+        "--bound",
+        metavar="NAME=LOW:HIGH",
+        help="Bound a parameter, as in bulge_n=2:6, or by columns. Repeatable.",
+    ),
 ]
 
 
@@ -53,15 +59,17 @@ def fit(
     fix: Fixed = None,
     bounds: Bounded = None,
     mcmc: Annotated[bool, Option("--mcmc", help="Sample the full posterior.")] = False,
-    images: Annotated[Path | None, Option(metavar="DIR", help="Write data, model and residual here.")] = None,
+    images: Annotated[
+        Path | None, Option(metavar="DIR", help="Write data, model, residual and components here.")
+    ] = None,
     samples: Samples = 0,
     seed: Seed = 0,
     **options: Any,
 ) -> None:
     """Measure galaxies by fitting their light profiles."""
     given = forwarded(locals())
-    given["fix"] = {name: value for name, (value,) in _numbers(fix, "--fix", "disk_n=1").items()}
-    given["bounds"] = _numbers(bounds, "--bound", "bulge_n=2:6")
+    given["fix"] = {name: value for name, (value,) in _settings(fix, "--fix", "disk_n=1").items()}
+    given["bounds"] = _settings(bounds, "--bound", "bulge_n=2:6")
     report(galpost.fit(**given), output)
 
 
@@ -94,18 +102,15 @@ def show(
     echo(f"Wrote {output}" + f": {shown}" * (output.suffix.lower() == ".html"), err=True)
 
 
-def _numbers(settings: list[str] | None, option: str, example: str) -> dict[str, tuple[float, ...]]:
+def _settings(settings: list[str] | None, option: str, example: str) -> dict[str, tuple[str, ...]]:
     """Parse settings that have the form of `example`."""
-    parsed: dict[str, tuple[float, ...]] = {}
+    parsed: dict[str, tuple[str, ...]] = {}
     for setting in settings or ():
         name, _, text = (part.strip() for part in setting.partition("="))
-        try:
-            numbers = tuple(map(float, text.split(":")))
-        except ValueError:
-            numbers = ()
-        if len(numbers) != example.count(":") + 1:
+        values = tuple(part.strip() for part in text.split(":"))
+        if len(values) != example.count(":") + 1 or not all(values):
             raise RequestError(f"Cannot read {option} {setting!r}. Write it as in {option} {example}.")
         if name in parsed:
             raise RequestError(f"{option} names {name} twice. Keep one.")
-        parsed[name] = numbers
+        parsed[name] = values
     return parsed

@@ -1,18 +1,52 @@
 """Measuring galaxies by fitting light profiles."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
+
+import pyarrow as pa
 
 from ..catalog.measure import MeasureJob
 from ..catalog.results import Catalog
+from ..core.cutout import Cutout
+from ..core.errors import RequestError
 from ..core.options import PathName
 from ..files.folder_output import check_file_folder
 from ..files.guard import guarded
 from ..fitting.fitter import Fitter, checked_method
+from ..fitting.parameters import checked_limits
+from ..inputs.settings import checked_options
 from ..inputs.targets import Source
 from ..running.checkpoint import is_unfinished
 from .runner import Options, run
+
+
+@dataclass(frozen=True)
+class FitJob(MeasureJob):
+    """Hands the fitter the input's rows, whose columns its limits may name."""
+
+    estimator: Fitter
+
+    def for_input(self, inputs: pa.Schema, redshift_column: str | None) -> MeasureJob:
+        numeric = [
+            f.name
+            for f in inputs
+            if pa.types.is_floating(f.type) or pa.types.is_integer(f.type) or pa.types.is_null(f.type)
+        ]
+        for name, ends in self.estimator.limits.items():
+            for end in ends:
+                if isinstance(end, str) and end not in numeric:
+                    choice = f", or one of {', '.join(numeric)}" * bool(numeric)
+                    raise RequestError(
+                        f"{name}: the input has no column of numbers called {end!r}. Give a number{choice}."
+                    )
+        return super().for_input(inputs, redshift_column)
+
+    def __call__(self, cutouts: Sequence[Cutout], rows: Sequence[Mapping[str, Any]] = ()) -> pa.RecordBatch:
+        if any(isinstance(end, str) for ends in self.estimator.limits.values() for end in ends):
+            self = replace(self, estimator=replace(self.estimator, rows=rows))
+        return MeasureJob.__call__(self, cutouts, rows)
 
 
 @guarded
@@ -22,15 +56,15 @@ def fit(
     *,
     profile: str = "bulge-disk",
     preset: str | None = None,
-    fix: Mapping[str, float] | None = None,
-    bounds: Mapping[str, tuple[float, float]] | None = None,
+    fix: Mapping[str, float | str] | None = None,
+    bounds: Mapping[str, tuple[float | str, float | str]] | None = None,
     mcmc: bool = False,
     images: PathName | None = None,
     samples: int = 0,
     seed: int = 0,
     **options: Unpack[Options],
 ) -> Catalog:
-    """Measure every galaxy of an input by fitting its light profile, in the reference band.
+    """Measure every galaxy of an input by fitting its light profile, in all the `bands` at once.
 
     Args:
         source: A table, a folder, FITS files or arrays.
@@ -38,10 +72,11 @@ def fit(
         profile: ``bulge-disk``, or ``sersic`` for a single profile. A single profile has no bulge, so
             ``bt`` still comes from a bulge and disk fitted to the same pixels.
         preset: ``paper-low``, ``paper-mid`` or ``paper-high``: the pipeline of Ghosh et al. 2023.
-        fix: Values to hold, by parameter, such as ``{"disk_n": 1}``.
-        bounds: Ranges to keep within, by parameter, such as ``{"bulge_n": (2, 6)}``.
+        fix: Values to hold, by parameter, such as ``{"disk_n": 1}``. Text names a column of the input,
+            whose blank cells leave the parameter free.
+        bounds: Ranges to keep within, by parameter, such as ``{"bulge_n": (2, 6)}``. Ends may be columns.
         mcmc: Sample the full posterior rather than approximate it by Gaussians.
-        images: A folder for each galaxy's data, model and residual, as a GALFIT image block.
+        images: A folder for each galaxy's data, model, residual and components, as a GALFIT image block.
         samples: Joint draws to store for each galaxy.
         seed: Keys the draws and the chains.
         options: How to read the input and run the job.
@@ -50,8 +85,10 @@ def fit(
     >>> galpost.fit(table, fix={"disk_n": 1}, progress=False)["fit_method"].tolist()
     ['bulge-disk', 'bulge-disk']
     """
-    method = checked_method(profile, preset, fix or {}, bounds or {}, mcmc, seed)
+    bands = checked_options(options).get("bands", ())
+    method = checked_method(profile, preset, bool(fix or bounds), mcmc, seed, bands)
+    limits = checked_limits(profile, fix or {}, bounds or {})
     folder = None if images is None else Path(images).absolute()
     if folder is not None:
         check_file_folder(folder, ".fits", options.get("overwrite", False) or is_unfinished(output))
-    return Catalog(run(MeasureJob(Fitter(method, folder), samples, seed), source, output, **options))
+    return Catalog(run(FitJob(Fitter(method, folder, limits), samples, seed), source, output, **options))

@@ -9,13 +9,14 @@ import numpy as np
 
 from .cutout import Cutout, window_slices
 from .mixtures import Mixtures
-from .quantities import RE, RE_MAJOR
+from .quantities import NUCLEUS_SHARE, RE, RE_MAJOR
 
 BLENDED_SHARE = 0.1
 POINT_LIKE_FWHM = 0.2  # at 0.3, a tenth of the galaxies brighter than 23 pass for stars from the ground
 DETECTION_SIGNAL_TO_NOISE = 4.0
 NOISE_MAP_TOLERANCE = 2.0
 PSF_TOLERANCE = 0.025  # of the width; surveys' models miss by less, and more would bias small galaxies
+POOR_FIT_FACTOR = 1.3
 _EDGE_IN_RADII = 2.0
 _CORE_PIXELS, _NEARBY_PIXELS = 3, 11
 _RADIUS_DOUBT = 0.25  # below even odds, since no posterior reaches far beyond its method's range
@@ -92,6 +93,13 @@ def _off_centre(found: Evidence) -> np.ndarray:
     return np.asarray(offsets > np.maximum(found["psf_fwhm_pixels"], found["size"]))
 
 
+def _unexpected_nucleus(found: Evidence) -> np.ndarray:
+    if NUCLEUS_SHARE not in found.posteriors.axes:
+        return np.zeros(len(found.cutouts), bool)
+    expected = np.array([cutout.nucleus for cutout in found.cutouts], bool)
+    return np.asarray(~expected & (found.posteriors.probability_below(NUCLEUS_SHARE.name, 0) < 0.5))
+
+
 WARNINGS = (
     Flag(
         "out_of_range",
@@ -152,7 +160,12 @@ WARNINGS = (
         f"More likely than not, the radius is below {POINT_LIKE_FWHM} of the PSF's FWHM: it may be a star",
         lambda found: found["p_point_like"] > 0.5,
     ),
-    Flag("poor_fit", "The reported galaxy does not account for the pixels, grossly"),
+    Flag("nucleus", "`p_nucleus` is over 0.5, where `--nucleus` was not given", _unexpected_nucleus),
+    Flag(
+        "poor_fit",
+        f"In a round aperture, the reported galaxy's light and the image's differ by a factor of "
+        f"{POOR_FIT_FACTOR:g} and 5 sigma",
+    ),
     Flag("not_converged", "The fit ran out of iterations or broke down, or its chains did not mix"),
     Flag("at_bound", "A fitted parameter is at a bound that you set, or that no ordinary galaxy reaches"),
     Flag("no_zeropoint", "The zero point is unknown, so `mag` is NaN"),

@@ -1,204 +1,168 @@
-"""Finding the target and its neighbours with SEP, and cutting the stamp to fit."""
+"""Finding the target's neighbours with SEP, and cutting the stamp to fit."""
 
 import math
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import sep
 from scipy import ndimage
 
-from ..core.cutout import Cutout, window_slices
-from ..core.errors import RowError
-from ..field.sky import SkyUnits, level_of, noise_ratio, standardised, window_pixels
+from ..core.cutout import Cutout
+from ..field.noise import typical_value
+from ..field.sky import block_sums
 from ..field.sources import PARTS, bridged, extract
 from ..render.profiles import Component
+from .outline import PEDESTAL, outline_near
+from .stamp import Stamp, Window
 
 WINDOW = 512
-"""The side of the largest square around a target that the fitter looks at."""
+"""The side of the square that the fitter reads at first. It reads more for a galaxy that needs it."""
+LARGEST_WINDOW = 4096
 
 _FIRST_WINDOW = 100  # pixels; holds most galaxies' stamps
+_SEARCHED_SIDE = 400  # a wider window is binned down to this, which bounds the time
 _STAMP_RADII = 5.0  # half-light radii; hold 88% of a de Vaucouleurs profile's light
+_CONTRAST = 0.7  # another source outshines the target's own light by this, which arms seldom do
 _MOST_NEIGHBOURS = 4  # each costs about as much time as the target
 _MASK_GROWTH = 1.3  # of an isophote's radius, to cover the wings below it
-_FRAGMENT_FLOOR = 0.3  # of a knot's peak; between two galaxies the light dips lower
 _LEAST_SPILL = 4e-4  # of the target's flux; less is lost in its error
 _GROWTH = 2.0  # the most that neighbours may widen the stamp, which bounds the time
-
-
-@dataclass(frozen=True)
-class Stamp:
-    """The pixels to fit, less the sky's level and in units of its typical noise.
-
-    Attributes:
-        data: Zero where the cutout is masked.
-        sigma: The noise of each pixel that, were it white, would give the sky's scatter over a PSF.
-        mask: Bad pixels, and sources that are not fitted.
-        origin: The ``(x, y)`` of the first pixel in the cutout.
-        position: Where the target was said to be, in the stamp.
-        target: A first guess at the target.
-        neighbours: First guesses at the sources to fit with it.
-        seen_radius: The target's half-light radius as observed, in pixels.
-        fwhm: The PSF's width in pixels.
-        sky: The level that was subtracted and the unit, among others.
-        sky_pixels: How many empty pixels that level rests on.
-    """
-
-    data: np.ndarray
-    sigma: np.ndarray
-    mask: np.ndarray
-    origin: tuple[int, int]
-    position: tuple[float, float]
-    target: Component
-    neighbours: list[Component]
-    seen_radius: float
-    fwhm: float
-    sky: SkyUnits
-    sky_pixels: int
+_SMOOTHING = np.array(PARTS.smoothing) / sum(PARTS.smoothing)
 
 
 def cut_stamp(cutout: Cutout, fwhm: float, fit_neighbours: bool) -> Stamp:
-    """Return a stamp ten half-light radii wide around the target, from the reference band."""
+    """Return a stamp about ten half-light radii wide around the target, from the reference band."""
     size = _FIRST_WINDOW
     while True:
-        field = _Field(cutout, size, fwhm)
-        wanted = 2 * field.half_side
-        if wanted <= 1.2 * size or size >= WINDOW or field.data.shape == cutout.image.shape[1:]:
-            return field.stamp(fit_neighbours, noise_ratio(cutout))
-        size = min(max(int(1.3 * wanted), 2 * size), WINDOW)
+        view = _View(Window(cutout, size), fwhm)
+        wanted = 2 * view.half_side * view.binning
+        if size == _FIRST_WINDOW and _stands_on_light(view.window):
+            wanted = max(wanted, WINDOW)
+        elif math.isinf(view.outline.extent):
+            wanted = max(wanted, 2 * size)
+        if wanted <= 1.2 * size or size == LARGEST_WINDOW:
+            return view.stamp(fit_neighbours)
+        size = min(max(int(1.3 * wanted), 2 * size), LARGEST_WINDOW)
+        cutout = cutout.wider(size) if size > WINDOW else cutout
+        if cutout.image.shape[1:] == view.window.data.shape:
+            return view.stamp(fit_neighbours)
 
 
-class _Field:
-    """The sources in a square around the target."""
+def _stands_on_light(window: Window) -> bool:
+    """Say whether what passes for a window's sky may be the flat middle of a large, faint galaxy."""
+    cutout, sky = window.cutout, window.sky
+    if max(cutout.image.shape) < 2 * _FIRST_WINDOW:
+        return False
+    return sky.level - typical_value(cutout.image[0], cutout.mask[0], 400) > PEDESTAL * sky.unit
 
-    def __init__(self, cutout: Cutout, size: int, fwhm: float) -> None:
-        area = window_slices(cutout.image.shape, cutout.x, cutout.y, size)
-        self.origin, self.fwhm = (area[1].start, area[0].start), fwhm
-        self.x, self.y = cutout.x - self.origin[0], cutout.y - self.origin[1]
-        image, self.bad, given = window_pixels(cutout, 0, size)
-        if np.count_nonzero(~self.bad) < 25:
-            raise RowError("Fewer than 25 usable pixels lie around the target.", "no_data")
-        self.data, self.sigma, self.sky = standardised(image, self.bad, given)
-        self.filled = bridged(self.data, self.bad)
-        self.sources, self.segments = extract(self.filled, PARTS, self.sigma)
-        self.members = self._members()
-        self.others = np.delete(np.arange(len(self.sources)), self.members)
-        self.own = self._pixels_of(self.members)
-        self.segments[self.own] = 0
-        self.target, self.seen_radius = self._guess_target()
+
+class _View:
+    """The target and the other sources in a window. Lengths are in binned pixels until the cut."""
+
+    def __init__(self, window: Window, fwhm: float) -> None:
+        self.window, self.fwhm = window, fwhm
+        self.binning = binning = min(
+            math.ceil(max(window.data.shape) / _SEARCHED_SIDE), min(window.data.shape) // 5
+        )
+        self.binning = binning = max(binning, 1)
+        data, self.sigma, bad = window.data, window.sigma, window.bad
+        if binning > 1:
+            counts = binning**2 - block_sums(bad.astype(np.float32), binning)
+            data, bad = block_sums(data, binning) / np.maximum(counts, 1), counts == 0
+            # Faint sources make the sky's noise fall more slowly than white noise would.
+            self.sigma = block_sums(window.sigma, binning) / np.float32(binning**2.5)
+        self.smooth = bridged(data, bad)
+        for axis in range(2):
+            self.smooth = ndimage.correlate1d(self.smooth, _SMOOTHING, axis)
+        x, y = ((place + 0.5) / binning - 0.5 for place in (window.x, window.y))
+        self.width = math.hypot(fwhm / binning, 1.0) if binning > 1 else fwhm
+        self.outline = outline = outline_near(self.smooth, bad, x, y, self.width)
+        self.seen_radius = max(outline.radius, self.width / 2) if outline.flux else 0.75 * self.width
+        self.own = outline.light > PARTS.threshold * self.sigma
         # A bright galaxy is seen far beyond its half-light radius, and the further, the flatter its wings.
         isophote = math.sqrt(np.count_nonzero(self.own) / math.pi)
         wings = isophote * min(isophote / self.seen_radius / 3, 2)
-        self.half_side = max(_STAMP_RADII * self.seen_radius, wings, 3 * fwhm, 10)
+        self.half_side = max(_STAMP_RADII * self.seen_radius, wings, 3 * self.width, 10)
 
-    def _pixels_of(self, which: np.ndarray) -> np.ndarray:
-        chosen = np.zeros(len(self.sources) + 1, bool)
-        chosen[which + 1] = True
-        return chosen[self.segments]
-
-    def _members(self) -> np.ndarray:
-        """Return the detections that make up the target; none if it was not told apart from its setting."""
-        sources = self.sources
-        if not len(sources):
-            return np.zeros(0, int)
-        distance = np.minimum(
-            np.hypot(sources["x"] - self.x, sources["y"] - self.y),
-            np.hypot(sources["xcpeak"] - self.x, sources["ycpeak"] - self.y),
-        )
-        near = distance < np.maximum(1.5 * self.fwhm, sources["a"])
-        if not near.any():
-            return np.zeros(0, int)
-        main = int(np.argmin(np.where(near, distance, np.inf)))
-        if not sources["flag"][main] & sep.OBJ_MERGED:
-            return np.array([main])
-        centred = math.hypot(sources["x"][main] - self.x, sources["y"][main] - self.y) < self.fwhm
-        x, y = (sources["x"][main], sources["y"][main]) if centred else (self.x, self.y)
-        # Deblending shreds arms and knots off a galaxy. Unlike neighbours, they stand on light that runs
-        # unbroken through the centre and as far again on the other side.
-        along = np.linspace(-1, 1, 25)[:, None]
-        path = (y + along * (sources["ycpeak"] - y), x + along * (sources["xcpeak"] - x))
-        floor = ndimage.map_coordinates(ndimage.uniform_filter(self.filled, 3), path, order=1).min(0)
-        inner = (floor > np.maximum(_FRAGMENT_FLOOR * sources["cpeak"], PARTS.threshold)) & (
-            sources["flag"] & sep.OBJ_MERGED > 0
-        )
-        inner[main] = True
-        return np.flatnonzero(inner)
-
-    def _guess_target(self) -> tuple[Component, float]:
-        parts = self.sources[self.members]
-        if not len(parts):
-            return Component(10 * self.fwhm, self.x, self.y, self.fwhm / 2, 1.0, 0.7, 0.0), 0.75 * self.fwhm
-        shares = parts["cflux"] / parts["cflux"].sum()
-        x, y = shares @ parts["x"], shares @ parts["y"]
-        dx, dy = parts["x"] - x, parts["y"] - y
-        xx, yy = shares @ (parts["x2"] + dx * dx), shares @ (parts["y2"] + dy * dy)
-        outer = 3.5 * math.sqrt(max(xx, yy)) + self.fwhm / 2
-        excluded = self.segments > 0
-        (radius,), _ = sep.flux_radius(self.filled, [x], [y], [outer], 0.5, mask=excluded, subpix=1)
-        radius = min(max(radius, self.fwhm / 2), outer / 2)
-        moments = (xx, yy, shares @ (parts["xy"] + dx * dy))
-        return self._guess(parts["cflux"].sum(), x, y, moments, radius), radius
+    def _others(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return SEP's table and map of what stands above the target's own light."""
+        light, floor = self.outline.light, min(self.outline.floor + PEDESTAL / 2, 0)
+        noise = self.sigma + np.float32(_CONTRAST / PARTS.threshold) * light
+        return extract(self.smooth - light - np.float32(floor), PARTS._replace(smoothing=(1,)), noise)
 
     def _guess(self, flux: float, x: float, y: float, moments: tuple[float, ...], seen: float) -> Component:
-        """Return the source that roughly has these second moments and half-light radius after the PSF."""
+        """Return, in the window's pixels, the source that roughly appears with these moments and radius."""
         xx, yy, xy = moments
-        middle, split = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
-        middle = max(middle - (0.45 * self.fwhm) ** 2, 0.3 * middle)
+        middle, split = max((xx + yy) / 2, 0.1), math.hypot((xx - yy) / 2, xy)
+        middle = max(middle - (0.45 * self.width) ** 2, 0.3 * middle)
         ratio = min(math.sqrt(max((middle - split) / (middle + split), 0.1)), 0.85)
-        radius = math.sqrt(max(seen**2 - (0.58 * self.fwhm) ** 2, (0.35 * seen) ** 2) / ratio)
-        angle = math.atan2(2 * xy, xx - yy) / 2
-        return Component(1.15 * max(float(flux), 1.0), x, y, radius, 1.3, ratio, angle)
+        radius = self.binning * math.sqrt(
+            max(seen**2 - (0.58 * self.width) ** 2 - 1, (0.35 * seen) ** 2) / ratio
+        )
+        flux, angle = max(1.15 * flux * self.binning**2, 3 * self.fwhm), math.atan2(2 * xy, xx - yy) / 2
+        return Component(flux, self._unbinned(x), self._unbinned(y), radius, 1.3, ratio, angle)
 
-    def _overlapping(self) -> np.ndarray:
+    def _unbinned(self, place: Any) -> Any:
+        return (place + 0.5) * self.binning - 0.5
+
+    def _enlarged(self, pixels: np.ndarray) -> np.ndarray:
+        if self.binning == 1:
+            return pixels
+        rows, columns = (
+            np.minimum(np.arange(side) // self.binning, binned - 1)
+            for side, binned in zip(self.window.data.shape, pixels.shape, strict=True)
+        )
+        return pixels.take(columns, 1).take(rows, 0)
+
+    def _overlapping(self, sources: np.ndarray, distance: np.ndarray) -> np.ndarray:
         """Return the neighbours whose light beyond a mask would matter to the target, the worst first."""
-        others = self.sources[self.others]
-        distance = np.hypot(others["x"] - self.target.x, others["y"] - self.target.y)
         # Outer profiles fall roughly as the inverse cube of the distance.
-        spill = others["cflux"] * others["a"] * self.seen_radius**2 / (distance + others["a"]) ** 3
-        close = distance < 3 * self.seen_radius + 4 * others["a"]
-        chosen = np.flatnonzero(close & (spill > _LEAST_SPILL * self.target.flux))
-        return self.others[chosen[np.argsort(-spill[chosen])][:_MOST_NEIGHBOURS]]
+        spill = sources["flux"] * sources["a"] * self.seen_radius**2 / (distance + sources["a"]) ** 3
+        close = (distance < 3 * self.seen_radius + 4 * sources["a"]) & (distance > self.width)
+        chosen = np.flatnonzero(close & (spill > _LEAST_SPILL * self.outline.flux))
+        return chosen[np.argsort(-spill[chosen])][:_MOST_NEIGHBOURS]
 
-    def _covered(self, which: np.ndarray) -> np.ndarray:
-        """Return the pixels of some sources, with a margin for their wings."""
-        sources = self.sources[which]
-        covered = self._pixels_of(which)
-        scale = _MASK_GROWTH * np.sqrt(sources["npix"] / (np.pi * sources["a"] * sources["b"]))
-        major, minor = sources["a"] * scale + 1, sources["b"] * scale + 1
-        sep.mask_ellipse(covered, sources["x"], sources["y"], major, minor, sources["theta"])
-        return covered
+    def stamp(self, fit_neighbours: bool) -> Stamp:
+        outline, binning, (sources, segments) = self.outline, self.binning, self._others()
+        distance = np.hypot(sources["xpeak"] - outline.x, sources["ypeak"] - outline.y)
+        fitted = self._overlapping(sources, distance) if fit_neighbours else np.zeros(0, int)
+        masked = distance > self.width  # anything nearer is the target's own peak
+        masked[fitted] = False
+        hidden = np.append(False, masked)[segments] | (_grown(sources[masked], segments.shape) & ~self.own)
+        rows, columns = np.ogrid[: segments.shape[0], : segments.shape[1]]
+        filled = hidden | self.own | (segments > 0) | _grown(sources[fitted], segments.shape)
+        filled |= (columns - outline.x) ** 2 + (rows - outline.y) ** 2 < (0.8 * self.half_side) ** 2
 
-    def stamp(self, fit_neighbours: bool, scatter: float) -> Stamp:
-        fitted = self._overlapping() if fit_neighbours else np.zeros(0, int)
-        neighbours = []
-        for source in self.sources[fitted]:
-            moments = source["x2"], source["y2"], source["xy"]
-            seen = 1.05 * math.sqrt(source["a"] * source["b"])
-            neighbours.append(self._guess(source["cflux"], source["x"], source["y"], moments, seen))
-        half = self.half_side
-        spans = [(self.target, half), *((part, self.fwhm + part.radius) for part in neighbours)]
+        target = self._guess(outline.flux, outline.x, outline.y, outline.moments, self.seen_radius)
+        neighbours = [
+            self._guess(flux, x, y, moments, 1.05 * math.sqrt(a * b))
+            for flux, x, y, a, b, *moments in sources[fitted][
+                ["flux", "x", "y", "a", "b", "x2", "y2", "xy"]
+            ].tolist()
+        ]
+        half = self.half_side * binning
+        spans = [(target, half), *((part, self.fwhm + part.radius) for part in neighbours)]
         centres, margins = np.hsplit(np.array([(part.x, part.y, span) for part, span in spans]), [2])
         low = np.maximum((centres - margins).min(0), centres[0] - _GROWTH * half)
         high = np.minimum((centres + margins).max(0), centres[0] + _GROWTH * half)
-        (left, bottom), (right, top) = (max(round(v), 0) for v in low), (round(v) + 1 for v in high)
-        area = np.s_[bottom:top, left:right]
-
-        hidden = self._covered(np.setdiff1d(self.others, fitted, assume_unique=True))
-        hidden &= ~self.own
-        empty = ~(hidden | self.bad | self.own | self._covered(fitted))
-        rows, columns = np.ogrid[: empty.shape[0], : empty.shape[1]]
-        empty &= (columns - self.target.x) ** 2 + (rows - self.target.y) ** 2 > (0.8 * half) ** 2
-        level = level_of(self.data, empty)
-        target, *neighbours = (p._replace(x=p.x - left, y=p.y - bottom) for p in (self.target, *neighbours))
-        return Stamp(
-            data=self.data[area] - np.float32(level),
-            sigma=self.sigma[area],
-            mask=(hidden | self.bad)[area],
-            origin=(self.origin[0] + left, self.origin[1] + bottom),
-            position=(self.x - left, self.y - bottom),
-            target=target,
-            neighbours=neighbours,
-            seen_radius=self.seen_radius,
-            fwhm=self.fwhm,
-            sky=self.sky._replace(level=self.sky.level + level * self.sky.unit, scatter=scatter),
-            sky_pixels=int(empty.sum()),
+        knots = np.column_stack(
+            [self._unbinned(sources["x"]), self._unbinned(sources["y"]), sources["flux"] * binning**2]
         )
+        return self.window.stamp(
+            (low, high),
+            (self._enlarged(hidden), self._enlarged(filled)),
+            [target, *neighbours],
+            seen_radius=self.seen_radius * binning,
+            fwhm=self.fwhm,
+            masked_sources=knots[masked],
+        )
+
+
+def _grown(sources: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Return the pixels within some sources' ellipses, with a margin for their wings."""
+    covered = np.zeros(shape, bool)
+    if len(sources):
+        scale = _MASK_GROWTH * np.sqrt(sources["npix"] / (np.pi * sources["a"] * sources["b"]))
+        major, minor = sources["a"] * scale + 1, sources["b"] * scale + 1
+        sep.mask_ellipse(covered, sources["x"], sources["y"], major, minor, sources["theta"])
+    return covered

@@ -2,62 +2,54 @@
 
 import math
 
-import numpy as np
-
 from ..core.flags import BLENDED_SHARE
-from . import priors
-from .model import BT, BULGE, DISK, FLUX, INDEX, RADIUS, RATIO, X, Y, share_of
+from ..field.sky import noise_ratio
+from . import beliefs
+from .band import BandFit
+from .model import BT, BULGE, DISK, FLUX, INDEX, NUCLEUS, RADIUS, RATIO, X, Y, fluxes_of
 from .priors import SlotLimits
-from .scene import Surroundings
 from .search import Fit
 
-_POOR_MISMATCH = 0.2  # strong arms, or a merger
+_MAJOR_SHARE = 0.2  # a component with less of the light hardly shapes the galaxy's values
 
 
-def readings_of(scene: Surroundings, fit: Fit, light: np.ndarray) -> dict[str, float]:
-    """Return a row of `Evidence.readings`, given the target's model image."""
-    stamp, best = scene.stamp, fit.best
-    rows, columns = np.indices(stamp.data.shape).reshape(2, -1)
-    near = np.hypot(columns - best[X], rows - best[Y]) < 2 * stamp.seen_radius
-    others = scene.neighbour_light[near].sum()
+def readings_of(band: BandFit, fit: Fit) -> dict[str, float]:
+    """Return a row of `Evidence.readings`."""
+    stamp = band.stamp
     return {
-        "x": best[X] + stamp.origin[0],
-        "y": best[Y] + stamp.origin[1],
+        "x": fit.best[X] + stamp.origin[0],
+        "y": fit.best[Y] + stamp.origin[1],
         "size": stamp.seen_radius,
         "psf_fwhm_pixels": stamp.fwhm,
-        "noise_ratio": stamp.sky.scatter,
-        "p_blended": float(others > BLENDED_SHARE * (others + light[near].sum())),
+        "psf_fwhm_samples": stamp.fwhm * band.psf.oversampling,
+        "signal_to_noise": band.significance(),
+        "noise_ratio": noise_ratio(stamp.cutout),
+        "p_blended": float(band.crowding()[1] > BLENDED_SHARE),
     }
 
 
 def own_flags(fit: Fit, limits: SlotLimits) -> dict[str, bool]:
     unsettled = sum(weight for weight, s in zip(fit.weights, fit.solutions, strict=True) if not s.converged)
-    return {
-        "not_converged": unsettled > 0.5,
-        "at_bound": _at_bound(fit, limits),
-        "poor_fit": fit.roughness.mismatch > _POOR_MISMATCH,
-    }
+    return {"not_converged": unsettled > 0.5, "at_bound": _at_bound(fit, limits)}
 
 
 def _at_bound(fit: Fit, limits: SlotLimits) -> bool:
     """Look at the user's bounds, and at those of our own that no ordinary galaxy reaches."""
-    best, prior = fit.best, fit.prior
+    best, prior, fluxes = fit.best, fit.prior, fluxes_of(fit.best)
     watched = {FLUX: (prior.low[FLUX], prior.high[FLUX])}
-    for start in (DISK, BULGE):
-        if share_of(best, start) > 0.2:
-            watched[start + RADIUS] = priors.log_range(priors.RADII)
-            watched[start + RATIO] = (priors.RATIOS[0], math.inf)
-    if prior.low[BT] == prior.high[BT] < 0:
-        watched[INDEX] = (prior.low[INDEX], prior.high[INDEX])
+    for start, flux in zip((DISK, BULGE), fluxes, strict=False):
+        if flux > _MAJOR_SHARE * sum(fluxes):
+            watched[start + RADIUS] = beliefs.log_range(beliefs.RADII)
+            watched[start + RATIO] = (beliefs.RATIOS[0], math.inf)
+    if prior.high[BT] <= 0 and BT not in limits:
+        watched[DISK + INDEX] = (prior.low[DISK + INDEX], prior.high[DISK + INDEX])
     for slot, (low, high) in (watched | dict(limits)).items():
-        if slot == BT:
-            # Pure disks and pure bulges are answers like any other.
+        if slot in (BT, NUCLEUS):
+            # Pure disks, pure bulges and galaxies with no nucleus are answers like any other.
             near = 0.005 * (high - low)
-            pressed = (low > 0 and best[BT] < low + near) or (high < 1 and best[BT] > high - near)
-        elif slot in limits and slot not in (X, Y):
-            pressed = best[slot] in (prior.low[slot], prior.high[slot])
+            pressed = (low > 0 and best[slot] < low + near) or (high < 1 and best[slot] > high - near)
         else:
-            pressed = best[slot] in (low, high)
+            pressed = best[slot] in ((prior.low[slot], prior.high[slot]) if slot in limits else (low, high))
         if pressed and low < high:
             return True
     return False

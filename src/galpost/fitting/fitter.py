@@ -1,7 +1,8 @@
 """The light-profile fitter as an estimator."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,43 +13,63 @@ from ..core.errors import RequestError, RowError
 from ..core.estimator import Column, Measurements
 from ..core.flags import POINT_LIKE_FWHM, Evidence, raise_flags
 from ..core.mixtures import Mixtures
-from ..core.quantities import RE, STRUCTURE
+from ..core.quantities import RE, Quantity
+from ..field.agreement import poor_fits
 from .component_columns import columns_for
-from .detection import WINDOW
+from .detection import LARGEST_WINDOW, WINDOW
 from .galaxy import Method, Result, fit_galaxy
 from .images import write_block
+from .latents import axes_for
 from .paper import PRESETS
-from .parameters import PARAMETERS, Limits, checked_limits
-from .priors import SLICE_COUNT
+from .parameters import PARAMETERS, AskedLimits, limits_for
+from .summary import COMPONENTS
 
-# A sharper PSF is aliased by the pixels, and a larger galaxy overflows the window.
-_LIMITS = {"psf_fwhm_pixels": (1.5, WINDOW / 8), "radius_pixels": (0, WINDOW / 4)}
+# A sharper PSF is aliased by its own samples, and a larger galaxy overflows the window.
+_LIMITS = {
+    "psf_fwhm_pixels": (0, WINDOW / 8),
+    "psf_fwhm_samples": (1.5, np.inf),
+    "radius_pixels": (0, LARGEST_WINDOW / 4),
+}
 
 
 def checked_method(
-    profile: str, preset: str | None, fix: Mapping[str, float], bounds: Limits, mcmc: bool, seed: int
+    profile: str, preset: str | None, has_limits: bool, mcmc: bool, seed: int, bands: Sequence[str]
 ) -> Method:
     """Return the method for a request, or raise `RequestError`."""
     if profile not in PARAMETERS:
         raise RequestError(f"There is no profile {profile!r}. Choose from {', '.join(PARAMETERS)}.")
     if preset is not None and preset not in PRESETS:
         raise RequestError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
-    if preset and (profile != "bulge-disk" or fix or bounds or mcmc):
+    if preset and (profile != "bulge-disk" or has_limits or mcmc):
         raise RequestError("A preset sets the whole method. Leave out `profile`, `fix`, `bounds` and `mcmc`.")
-    return Method(profile, preset, checked_limits(profile, fix, bounds), mcmc, seed)
+    # They become parts of columns' names. The paper's pipeline takes one band.
+    names = tuple(re.sub(r"\W", "_", band.lower()) for band in bands[: 1 if preset else None])
+    return Method(profile, preset, {}, mcmc, seed, names)
 
 
 @dataclass(frozen=True)
 class Fitter:
-    """Fits each cutout's reference band, and writes its image block into the folder `images` if given."""
+    """Fits each cutout.
+
+    Attributes:
+        images: The folder for each one's image block, if wanted.
+        limits: Those that the user set.
+        rows: The input's rows for the next cutouts, if the limits name its columns.
+    """
 
     method: Method
     images: Path | None = None
-    axes, components, window = STRUCTURE, SLICE_COUNT, WINDOW
+    limits: AskedLimits = field(default_factory=dict)
+    rows: Sequence[Mapping[str, Any]] = ()
+    components, window = COMPONENTS, WINDOW
+
+    @property
+    def axes(self) -> tuple[Quantity, ...]:
+        return axes_for(self.method.bands)
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        return columns_for(self.method.profile, self.method.mcmc)
+        return columns_for(self.method.profile, self.method.mcmc, self.method.bands)
 
     @property
     def batch_size(self) -> int:
@@ -57,37 +78,38 @@ class Fitter:
     @property
     def provenance(self) -> Mapping[str, Any]:
         method = self.method
-        limits = {name: list(ends) for name, ends in sorted(method.limits.items())}
+        limits = {name: list(ends) for name, ends in sorted(self.limits.items())}
         settings = {"profile": method.profile, "preset": method.preset, "limits": limits, "mcmc": method.mcmc}
         return {"method": "fit", **settings}
 
     def measure(self, cutouts: Sequence[Cutout]) -> Measurements:
-        results = [self._fit(cutout) for cutout in cutouts]
-        shape = (len(results), SLICE_COUNT, len(STRUCTURE))
-        weights, means, factors = np.zeros(shape[:2]), np.zeros(shape), np.zeros((*shape, shape[2]))
-        for row, result in enumerate(results):
-            mixture, count = result.mixture, len(result.mixture.weights)
-            # Spare Gaussians repeat the first, with no weight.
-            filled = np.arange(SLICE_COUNT) % count
-            weights[row, :count], means[row] = mixture.weights, mixture.means[filled]
-            factors[row] = np.linalg.cholesky(mixture.covariances)[filled]
+        results = [self._fit(*pair) for pair in zip(cutouts, self.rows or [{}] * len(cutouts), strict=True)]
+        shape = (len(results), COMPONENTS, len(self.axes))
+        weights, means, covariances = np.zeros(shape[:2]), np.zeros(shape), np.zeros((*shape, shape[2]))
+        for row, (mixture, *_) in enumerate(results):
+            # Spare Gaussians repeat the others, with no weight.
+            filled = np.arange(COMPONENTS) % len(mixture.weights)
+            weights[row, : len(mixture.weights)] = mixture.weights
+            means[row], covariances[row] = mixture.means[filled], mixture.covariances[filled]
         zeropoints = np.array([cutout.zeropoint for cutout in cutouts], float)
-        posteriors = Mixtures(STRUCTURE, weights, means, factors, zeropoints)
+        posteriors = Mixtures(self.axes, weights, means, np.linalg.cholesky(covariances), zeropoints)
         readings = _by_name([result.readings for result in results])
         widths = readings["psf_fwhm_pixels"] * [cutout.pixel_scale for cutout in cutouts]
         readings["p_point_like"] = posteriors.probability_below(RE.name, POINT_LIKE_FWHM * widths)
-        flags = raise_flags(Evidence(cutouts, posteriors, readings, _LIMITS))
+        widened = [result.bands[0].stamp.cutout for result in results]
+        found = Evidence(widened, posteriors, readings, _LIMITS)
+        flags = raise_flags(found) | {"poor_fit": poor_fits(found)}
         flags |= _by_name([result.flags for result in results])
         return Measurements(posteriors, flags, _by_name([result.row for result in results]))
 
-    def _fit(self, cutout: Cutout) -> Result:
+    def _fit(self, cutout: Cutout, row: Mapping[str, Any]) -> Result:
+        method = replace(self.method, limits=limits_for(row, self.method.profile, self.limits))
         try:
-            result = fit_galaxy(cutout, self.method)
+            result = fit_galaxy(cutout, method)
         except (np.linalg.LinAlgError, OverflowError) as error:
             raise RowError(f"The fit broke down: {error}.", "not_converged") from error
         if self.images is not None:
-            path = self.images / f"{cutout.stem}.fits"
-            write_block(path, result.scene, result.values, result.units, result.row["reduced_chi2"])
+            write_block(self.images / f"{cutout.stem}.fits", result, method.bands)
         return result
 
 

@@ -1,7 +1,8 @@
 """Sampling a fit's full posterior by Metropolis-Hastings.
 
 bt is clipped to [0, 1] by the model but not by the prior, so one chain visits pure disks, pure bulges and
-their mixtures in proportion to their evidence. The chains alternate random steps with jumps to draws from a
+their mixtures in proportion to their evidence, and likewise for a nucleus.
+ The chains alternate random steps with jumps to draws from a
 mixture, which starts as the fit's Gaussian approximation and is refitted to them during the warm-up.
 """
 
@@ -11,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.gaussians import Gaussians, fitted, joined
-from ..core.jit import kernel
-from .linear import inner
-from .model import BT, SKY, draw_light
-from .optimiser import Likelihood, Priors, prior_cost
+from ..core.quantities import STRUCTURE
+from .likelihood import misfits
+from .model import BT
+from .priors import prior_costs
 from .search import Fit
-from .summary import structure_points
+from .summary import latent_points
 
 MOST_RHAT, FEWEST_DRAWS = 1.1, 100  # the customary limits
 _CHAINS = 16  # enough to judge R-hat, and to share each step's overhead
@@ -35,25 +36,6 @@ class Sample(NamedTuple):
     @property
     def converged(self) -> bool:
         return self.rhat < MOST_RHAT and self.effective_size >= FEWEST_DRAWS
-
-
-@kernel
-def log_posteriors(likelihood: Likelihood, prior: Priors, batch: np.ndarray) -> np.ndarray:
-    """Return the unnormalised log posterior for each row of parameters."""
-    results = np.full(len(batch), -np.inf)
-    for row in range(len(batch)):
-        values, inside = batch[row], True
-        for slot in range(len(values)):
-            inside &= prior.low[slot] <= values[slot] <= prior.high[slot]
-        if inside:
-            residual, sky = draw_light(likelihood.canvas, values), np.float32(values[SKY])
-            data, weights = likelihood.data, likelihood.weights
-            for pixel in range(len(residual)):
-                residual[pixel] = (data[pixel] - residual[pixel] - sky) * weights[pixel]
-            absorbed = np.dot(likelihood.templates, residual)
-            misfit = (inner(residual, residual) - inner(absorbed, absorbed)) / 2
-            results[row] = -misfit - prior_cost(prior, values)
-    return results
 
 
 class _Proposal:
@@ -101,7 +83,11 @@ class _Chains:
         return batch
 
     def _heights(self, states: np.ndarray) -> np.ndarray:
-        return log_posteriors(self.fit.likelihood, self.fit.prior, self.parameters(states))
+        batch = self.parameters(states)
+        costs = prior_costs(self.fit.prior, batch)
+        inside = np.isfinite(costs)
+        costs[inside] += misfits(self.fit.likelihood, batch[inside])
+        return -costs
 
     def run(self, steps: int) -> np.ndarray:
         """Advance every chain, and return the states, shape ``(steps, chains, free parameters)``."""
@@ -131,14 +117,16 @@ class _Chains:
 
 def sample(fit: Fit, rng: np.random.Generator) -> Sample:
     """Draw from the posterior of a fit that has free parameters, for longer if the chains disagree."""
-    chains, points = _Chains(fit, rng), []
+    chains, draws = _Chains(fit, rng), []
     for steps in _WARM_UP:
         chains.adapt(chains.run(steps))
     for _ in range(1 + _EXTENSIONS):
         states = chains.run(_STEPS)[::_THINNING].reshape(-1, len(chains.free))
-        points.append(structure_points(chains.parameters(states)))
-        drawn = np.vstack(points)
-        result = Sample(drawn, *convergence(drawn.reshape(-1, _CHAINS, drawn.shape[1])))
+        draws.append(chains.parameters(states))
+        points = latent_points(np.vstack(draws))
+        result = Sample(
+            points, *convergence(points.reshape(-1, _CHAINS, points.shape[1])[..., : len(STRUCTURE)])
+        )
         if result.converged:
             break
     return result

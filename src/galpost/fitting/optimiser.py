@@ -1,46 +1,17 @@
 """Levenberg-Marquardt within bounds, and the Gaussian approximation at its solution."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core.jit import kernel
-from .canvas import Canvas
+from .likelihood import Likelihood, normal_equations
 from .linear import cholesky, inner, solve
-from .model import draw_derivatives
+from .priors import Priors, add_prior
 
 _TOLERANCE = 0.2  # the gain in log posterior below which the next step is taken on trust
-_ROUNDING = 3e-7  # of sums in single precision
-
-
-class Likelihood(NamedTuple):
-    """Flattened pixels with Gaussian noise, from which linear nuisance terms are marginalised.
-
-    Attributes:
-        data: Pixel values.
-        weights: One over each pixel's noise; zero where it is masked.
-        templates: Rows such that chi-square is ``|r|^2 - |templates @ r|^2`` for weighted residuals ``r``.
-    """
-
-    canvas: Canvas
-    data: np.ndarray
-    weights: np.ndarray
-    templates: np.ndarray
-
-
-class Priors(NamedTuple):
-    """A Gaussian cut off by bounds. A parameter whose bounds are equal is fixed.
-
-    Attributes:
-        stride: A change in each parameter beyond which the model is far from linear.
-    """
-
-    mean: np.ndarray
-    precision: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    stride: np.ndarray
 
 
 class Solution(NamedTuple):
@@ -72,36 +43,16 @@ class _Point(NamedTuple):
     curvature: np.ndarray
 
 
-@kernel
-def prior_cost(prior: Priors, values: np.ndarray) -> float:
-    """Return minus the logarithm of the prior's Gaussian."""
-    offset, total = values - prior.mean, 0.0
-    for slot in range(len(values)):
-        total += offset[slot] * inner(prior.precision[slot], offset)
-    return total / 2
+def _evaluator(likelihood: Likelihood, prior: Priors, free: np.ndarray) -> Callable[[np.ndarray], _Point]:
+    equations = normal_equations(likelihood, prior.low < prior.high)
 
+    def evaluate(values: np.ndarray) -> _Point:
+        misfit, downhill, curvature = equations(values)
+        return _Point(
+            values, misfit + add_prior(prior, values, free, downhill, curvature), misfit, downhill, curvature
+        )
 
-@kernel
-def _evaluate(likelihood: Likelihood, prior: Priors, values: np.ndarray, free: np.ndarray) -> _Point:
-    rows, size = draw_derivatives(likelihood.canvas, values, free), len(free)
-    data, weights, residual = likelihood.data, likelihood.weights, rows[size]
-    for pixel in range(len(data)):
-        residual[pixel] = data[pixel] - residual[pixel]
-    for index in range(size + 1):
-        image = rows[index]
-        for pixel in range(len(data)):
-            image[pixel] *= weights[pixel]
-    products, absorbed = np.dot(rows, rows.T), np.dot(rows, likelihood.templates.T)
-    downhill, curvature, offset = np.empty(size), np.empty((size, size)), values - prior.mean
-    for row in range(size):
-        downhill[row] = products[row, size] - inner(absorbed[row], absorbed[size])
-        downhill[row] -= inner(prior.precision[free[row]], offset)
-        for column in range(size):
-            curvature[row, column] = products[row, column] - inner(absorbed[row], absorbed[column])
-            curvature[row, column] += prior.precision[free[row], free[column]]
-        curvature[row, row] += _ROUNDING * products[row, row]
-    misfit = (inner(residual, residual) - inner(absorbed[size], absorbed[size])) / 2
-    return _Point(values, misfit + prior_cost(prior, values), misfit, downhill, curvature)
+    return evaluate
 
 
 @kernel
@@ -199,25 +150,31 @@ def _gaussian_at(
     return covariance, log_volume
 
 
-@kernel
-def _minimise(
-    likelihood: Likelihood, prior: Priors, start: np.ndarray, free: np.ndarray, limit: int, rival: float
+def minimise(
+    likelihood: Likelihood, prior: Priors, start: np.ndarray, limit: int = 60, rival: float = math.inf
 ) -> Solution:
-    point, iterations, reach = _evaluate(likelihood, prior, start, free), 1, 1.0
+    """Find the maximum of the posterior near `start`, in at most `limit` iterations.
+
+    It gives up once minus the log posterior has no prospect of falling below `rival`.
+    """
+    free = (prior.low < prior.high).nonzero()[0]
+    evaluate = _evaluator(likelihood, prior, free)
+    point, iterations, reach = evaluate(np.minimum(np.maximum(start, prior.low), prior.high)), 1, 1.0
     while True:
-        best, hope, _ = _advance(point, prior, free, max(reach, 1.0))
+        values, gain, length = best, hope, _ = _advance(point, prior, free, max(reach, 1.0))
         stalled = reach < 1e-3
-        hopeless = iterations > 2 and point.cost - 10 * hope > rival
+        hopeless = iterations > 1 and point.cost - 10 * hope > rival
         if not hope > _TOLERANCE or stalled or hopeless or iterations >= limit:
             break
-        values, gain, length = _advance(point, prior, free, reach)
-        trial = _evaluate(likelihood, prior, values, free)
+        if reach < 1:
+            values, gain, length = _advance(point, prior, free, reach)
+        trial = evaluate(values)
         iterations += 1
         if point.cost - trial.cost < 0.25 * gain:
             # A straight step leaves the floor of a curved valley, and a short second one returns to it.
             values, second_gain, _ = _advance(trial, prior, free, length / 3)
             if trial.cost - second_gain < point.cost - 0.25 * gain - _TOLERANCE and iterations < limit:
-                second = _evaluate(likelihood, prior, values, free)
+                second = evaluate(values)
                 iterations += 1
                 trial = second if second.cost < trial.cost else trial
         achieved = point.cost - trial.cost
@@ -237,14 +194,3 @@ def _minimise(
     return Solution(
         best, mean, covariance, log_volume - point.cost + gain, point.misfit, iterations, converged
     )
-
-
-def minimise(
-    likelihood: Likelihood, prior: Priors, start: np.ndarray, limit: int = 60, rival: float = math.inf
-) -> Solution:
-    """Find the maximum of the posterior near `start`, in at most `limit` iterations.
-
-    It gives up once minus the log posterior has no prospect of falling below `rival`.
-    """
-    inside = np.minimum(np.maximum(start, prior.low), prior.high)
-    return _minimise(likelihood, prior, inside, np.flatnonzero(prior.low < prior.high), limit, rival)

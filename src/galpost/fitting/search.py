@@ -2,21 +2,27 @@
 
 import math
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
-from . import priors
-from .model import ANGLE, BT, BULGE, FLUX, INDEX, RADIUS, RATIO, SKY, X, Y
-from .optimiser import Likelihood, Priors, Solution, minimise, prior_cost
-from .patterns import PsfError
-from .priors import Slice, SlotLimits
-from .scene import Roughness, Surroundings
+from ..render.structure import structure_of
+from . import beliefs
+from .band import BandFit
+from .beliefs import Request
+from .likelihood import Likelihood
+from .model import ANGLE, BT, BULGE, DISK, FLUX, INDEX, NUCLEUS, RADIUS, RATIO, SIZE, SKY, X, component_at
+from .optimiser import Solution, minimise
+from .priors import Priors, Slice, SlotLimits, prior_costs, slices_of
+
+Hypothesis = tuple[Slice, Slice]
+"""A slice of bt, and one of the nucleus's share."""
 
 _ROUNDS = 4  # the roughness has settled by then, or is swinging
-_OPTIMISM, _HARMLESS = 5.0, 3.0  # a second component removes most of one profile's mismatch
-_CENTRED = 0.15  # pixels: a linear term takes up a smaller shift
+_SLICES, _FEW_SLICES = 4, 2  # of a share: each is then near Gaussian, or near enough for an unlikely case
 _NEGLIGIBLE = 10.0  # in log posterior
 _LEAST_WEIGHT = 1e-4  # well outside the widest interval
+_LIKELY_NUCLEUS = 0.1  # above this it shapes more than the tails, and earns a full search
 _STEEP_DISK = 1.7  # a disk with such an index may be standing in for the bulge
 _SHARP = 0.05  # in bt: well below a slice's width
 
@@ -27,7 +33,6 @@ class Fit:
 
     likelihood: Likelihood
     prior: Priors
-    roughness: Roughness
     solutions: list[Solution]
     weights: np.ndarray
     iterations: int
@@ -36,159 +41,240 @@ class Fit:
     def best(self) -> np.ndarray:
         return self.solutions[0].best
 
-
-def fit_jointly(scene: Surroundings, limits: SlotLimits, psf_error: PsfError) -> tuple[np.ndarray, Solution]:
-    """Fit the target and its neighbours as single profiles, and settle the scene on that.
-
-    Returns:
-        The target's parameters, and the joint solution.
-    """
-    stamp = scene.stamp
-    start = priors.starting_values(stamp.target, stamp.neighbours)
-    prior = priors.sersic_prior(stamp, start, scene.roughness.ripple, limits, joint=True)
-    solution = minimise(scene.likelihood, prior, start, limit=20)
-    centre = [slot for slot in (X, Y) if slot not in limits]
-    return scene.settle(solution.best, prior, centre, psf_error), solution
+    @property
+    def p_nucleus(self) -> float:
+        return float(self.weights @ [solution.best[NUCLEUS] > 0 for solution in self.solutions])
 
 
-def fit_sersic(scene: Surroundings, single: np.ndarray, limits: SlotLimits, companion: Fit) -> Fit:
-    """Fit one Sérsic profile, on the sky that a bulge and disk left.
+def fit_scene(band: BandFit, limits: SlotLimits) -> Solution:
+    """Fit the target and its neighbours as single profiles, and settle the band on that."""
+    observation, start = band.scene()
+    solution = minimise([observation], beliefs.scene_prior(band, start, limits), start, limit=20)
+    band.settle(solution.best)
+    return solution
+
+
+def fit_gains(band: BandFit) -> np.ndarray:
+    """Settle another band on the shapes of the reference's scene, and return its block of parameters."""
+    observation, start = band.scene()
+    solution = minimise([observation], beliefs.gains_prior(band, start), start, limit=2)
+    band.settle(solution.mean)
+    return solution.mean[X:SIZE]
+
+
+def fit_sersic(bands: list[BandFit], single: np.ndarray, request: Request, companion: Fit) -> Fit:
+    """Fit one Sérsic profile, on the sky that a bulge and disk left, and with a nucleus if they found one.
 
     One profile seldom describes a bright galaxy, so the result depends on how pixels are weighed. They keep
     the ratios of ordinary least squares, as in other programs, and the wings cannot pass for sky.
     """
-    values, spent = single.copy(), 0
-    values[[X, Y]] = companion.best[[X, Y]]
-    prior = priors.sersic_prior(scene.stamp, values, companion.roughness.ripple, limits, joint=False)
-    if SKY not in limits:
-        prior.mean[SKY] = companion.solutions[0].mean[SKY]
-        prior.precision[SKY, SKY] = 1 / companion.solutions[0].covariance[SKY, SKY]
-    for _ in range(2):
-        (_, mismatch), light, _ = scene.review(values)
-        scene.weigh(companion.roughness._replace(mismatch=mismatch), light, evenly=True)
-        solution = minimise(scene.likelihood, prior, values)
-        values, spent = solution.best, spent + solution.iterations
-    return Fit(scene.likelihood, prior, scene.roughness, [solution], np.ones(1), spent)
+    prior = beliefs.sersic_prior(bands, single, request)
+    for band in bands:
+        band.weigh_evenly()
+        if (slot := band.slots[SKY]) not in request.limits:
+            known = companion.solutions[0]
+            prior.free(slot, math.sqrt(known.covariance[slot, slot]), mean=known.mean[slot])
+    likelihood, solutions, weights = [band.observation for band in bands], [], []
+    for share in slices_of(prior.low[NUCLEUS], prior.high[NUCLEUS], 1):
+        alike = [
+            index for index, one in enumerate(companion.solutions) if (one.best[NUCLEUS] > 0) != share.is_pure
+        ]
+        if alike:
+            start = _as_single(companion.solutions[alike[0]].best)
+            solutions.append(
+                minimise(likelihood, _sliced(prior, (*slices_of(prior.low[BT], 0.0, 1), share)), start)
+            )
+            weights.append(companion.weights[alike].sum())
+    order, spent = np.argsort(weights)[::-1], sum(solution.iterations for solution in solutions)
+    return Fit(likelihood, prior, [solutions[index] for index in order], np.array(weights)[order], spent)
 
 
-def fit_bulge_disk(scene: Surroundings, single: np.ndarray, limits: SlotLimits) -> Fit:
-    """Fit a bulge and a disk once for each slice of bt, and weigh the solutions by their evidence."""
-    search = _SliceSearch(scene, single, limits)
-    (ripple, mismatch), light, shift = scene.review(single)
-    # Noise as large as the first model's faults would excuse them, so the next starts with less.
-    harmless = _HARMLESS * scene.noticeable_mismatch(light)
-    hopeful = max(mismatch / _OPTIMISM, min(mismatch, harmless))
-    scene.weigh(Roughness(min(ripple, 2 * Roughness().ripple), hopeful), light)
-    single = single + shift
-    fit = search.attempt(single)
-    # A better fit changes the roughness and the centre that the residuals show.
+def fit_bulge_disk(bands: list[BandFit], single: np.ndarray, request: Request) -> Fit:
+    """Fit a bulge and a disk for each slice of the shares, and weigh the solutions by their evidence."""
+    search = _Search(bands, single, request)
+    # The freest model goes first, so that its residuals show the roughness and not its own faults.
+    leader = search.probe(None)
     for attempt in range(1, _ROUNDS):
-        roughness, light, shift = scene.review(fit.best)
-        rougher = roughness.is_lumpy and roughness.mismatch >= scene.roughness.mismatch
-        if scene.roughness.is_lumpy:
-            # Arms and lopsidedness free the model to wander, which must not feed on itself.
-            if rougher and attempt > 1:
-                break
-            shift[:] = 0
-        if scene.is_weighed_for(roughness, light) and np.abs(shift).max() < _CENTRED:
+        before = bands[0].roughness.mismatch
+        if not any([band.review(leader.best[band.slots]) for band in bands]):  # noqa: C419
             break
-        if rougher:
-            # The solutions so far have bent to follow the lumps.
-            search.restart()
-        scene.weigh(roughness, light)
-        single = single + shift
-        fit = search.attempt(single)
-    return fit
+        # Solutions that were found with too little noise have bent to follow the lumps.
+        leader = search.probe(
+            None if attempt == 1 and bands[0].roughness.mismatch > 2.5 * before else leader.best
+        )
+    return search.finish(leader)
 
 
-class _SliceSearch:
-    """Keeps a starting point for each slice from one attempt to the next."""
+def _sliced(prior: Priors, hypothesis: tuple[Slice, ...]) -> Priors:
+    prior = prior.copy()
+    for slot, part in zip((BT, NUCLEUS), hypothesis, strict=True):
+        prior.free(slot, part.width, (part.low, part.high), part.centre)
+    return prior
 
-    def __init__(self, scene: Surroundings, single: np.ndarray, limits: SlotLimits) -> None:
-        self.scene, self.single, self.limits = scene, single, limits
-        self.iterations = 0
-        self._priors: dict[Slice, Priors] = {}
-        self._found: dict[Slice, tuple[float, Solution]] = {}
-        self.restart()
 
-    def restart(self) -> None:
-        """Start every slice from the single profile."""
-        slices = priors.slices_within(*self.limits.get(BT, (0.0, 1.0)))
-        # The likeliest mixture goes first, so that the others can be given up early.
-        likely = (math.exp(self.single[INDEX]) - 0.8) / 3.2
-        slices.sort(key=lambda part: (part.is_pure, abs(part.centre - likely)))
-        self.starts = {part: self._start(part) for part in slices}
+def _as_single(values: np.ndarray) -> np.ndarray:
+    """Return the parameters with one profile that stands for the bulge and the disk."""
+    disk, bulge = component_at(values, DISK), component_at(values, BULGE)
+    whole, single = structure_of(disk, bulge), values.copy()
+    single[BT] = -1
+    single[DISK:BULGE] = math.log(whole.major_radius), math.log(whole.sersic_n), whole.axis_ratio, whole.angle
+    return single
 
-    def _start(self, part: Slice) -> np.ndarray:
-        values, bt = self.single.copy(), min(max(part.centre, 0), 1)
-        # Forcing a higher index on the same pixels gives a larger, brighter galaxy.
-        steeper = math.log(0.9 + 3.3 * bt**1.5) - values[INDEX]
-        values[FLUX] += 0.16 * steeper
-        values[RADIUS] += 0.2 * steeper - bt**1.3 * math.log(priors.SIZE_RATIO)
-        values[BULGE + RADIUS] = values[RADIUS] + math.log(priors.SIZE_RATIO)
-        values[BULGE + RATIO] = bt * values[RATIO] + (1 - bt) * 0.7
-        values[BULGE + ANGLE] = values[ANGLE]
-        values[INDEX], values[BULGE + INDEX], values[BT] = 0.0, math.log(4.2), part.centre
-        return values
 
-    def attempt(self, single: np.ndarray) -> Fit:
-        """Solve every slice that matters for the scene's present likelihood, with priors about `single`."""
-        scene = self.scene
-        prior = priors.bulge_disk_prior(scene.stamp, single, scene.roughness.ripple, self.limits)
-        self._priors, self._found = {part: priors.with_slice(prior, part) for part in self.starts}, {}
-        first, *others = self.starts
-        leader = self._improve(first, self.starts[first])
-        if not first.is_pure and leader.covariance[BT, BT] < _SHARP**2:
+def _shared_out(single: np.ndarray, bt: Slice, share: float) -> np.ndarray:
+    """Return a bulge, a disk and a nucleus that look like a single profile with its own nucleus."""
+    values, bulge = single.copy(), min(max(bt.centre, 0), 1)
+    # Light that moves to the nucleus leaves a larger, flatter host.
+    hollowed = math.log((1 - max(single[NUCLEUS], 0)) / (1 - max(share, 0)))
+    # Forcing a higher index on the same pixels gives a larger, brighter galaxy.
+    steeper = math.log(0.9 + 3.3 * bulge**1.5) - max(values[DISK + INDEX] - 1.5 * hollowed, -0.5)
+    values[FLUX] += 0.16 * steeper
+    values[DISK + RADIUS] += 0.2 * steeper + hollowed - bulge**1.3 * math.log(beliefs.SIZE_RATIO)
+    values[BULGE + RADIUS] = values[DISK + RADIUS] + math.log(beliefs.SIZE_RATIO)
+    values[BULGE + RATIO] = bulge * values[DISK + RATIO] + (1 - bulge) * 0.7
+    values[BULGE + ANGLE] = values[DISK + ANGLE]
+    values[DISK + INDEX], values[BULGE + INDEX] = 0.0, math.log(beliefs.CLASSICAL_INDEX)
+    values[BT], values[NUCLEUS] = bt.centre, share
+    return values
+
+
+class _Search:
+    """Keeps the best solution of each hypothesis, for the bands' present weights."""
+
+    def __init__(self, bands: list[BandFit], single: np.ndarray, request: Request) -> None:
+        self.bands, self.single, self.request, self.iterations = bands, single, request, 0
+        # No nucleus outshines the brightest pixel.
+        self._brightest = 1.2 * bands[0].peak / bands[0].psf.peak / math.exp(single[FLUX])
+
+    def _slices(self, slot: int, count: int) -> tuple[Slice, ...]:
+        return slices_of(self.prior.low[slot], self.prior.high[slot], count)
+
+    def _nuclei(self, count: int) -> list[Slice]:
+        parts = [part for part in self._slices(NUCLEUS, count) if not part.is_pure]
+        return parts[:1] + [part for part in parts[1:] if part.centre - 1.3 * part.width < self._brightest]
+
+    def probe(self, start: np.ndarray | None) -> Solution:
+        """Take the bands' weights, and find the best solution with the shares left almost free."""
+        self.likelihood = [band.observation for band in self.bands]
+        self.prior = beliefs.bulge_disk_prior(self.bands, self.single, self.request)
+        self._found: dict[Hypothesis, tuple[float, Solution, Priors]] = {}
+        bt = self._slices(BT, 1)[0]
+        likely = bt._replace(centre=min(max((math.exp(self.single[DISK + INDEX]) - 0.8) / 3.2, 0.1), 0.8))
+        for number, share in enumerate(self._nuclei(_FEW_SLICES) or self._slices(NUCLEUS, 1)):
+            guess = min(share.centre, self._brightest / (1.5 if number else 8))
+            if start is not None and (number == 0 or start[NUCLEUS] > share.centre - share.width):
+                self._improve((bt, share), start)
+            else:
+                self._improve((bt, share), _shared_out(self.single, likely, guess))
+        hypothesis = min(self._found, key=lambda key: self._found[key][0])
+        leader = self._found[hypothesis][1]
+        if self._is_sharp(leader) and not bt.is_pure and not getattr(self, "_swapped_twice", False):
+            self._swapped_twice = start is not None
             # The data can overrule the priors, so a rival solution would lie far from this one.
-            lead = math.copysign(0.6, leader.best[RADIUS] - leader.best[BULGE + RADIUS])
-            leader = self._improve(first, self._swapped(leader.best, -lead))
-            if leader.best[INDEX] > math.log(_STEEP_DISK):
-                leader = self._improve(first, self._swapped(leader.best, 0.1))
-            width = math.sqrt(leader.covariance[BT, BT])
-            for part in others:
-                distance = abs(min(max(part.centre, 0), 1) - leader.best[BT])
-                if distance < (8 * width + 0.03 if part.is_pure else 3 * part.width):
-                    self._improve(part, self.starts[part] if part.is_pure else leader.best)
-        else:
-            for part in others:
-                self._improve(part, self.starts[part])
-        self._share_solutions()
+            lead = math.copysign(0.6, leader.best[DISK + RADIUS] - leader.best[BULGE + RADIUS])
+            if self.prior.leeway != 0:
+                leader = self._improve(hypothesis, self._swapped(leader.best, -lead))
+            if leader.best[DISK + INDEX] > math.log(_STEEP_DISK):
+                leader = self._improve(hypothesis, self._swapped(leader.best, 0.2))
+        return leader
 
-        found = {part: solution for part, (_, solution) in self._found.items()}
-        masses = {part: solution.log_mass + part.log_height for part, solution in found.items()}
-        ranked = sorted(found, key=lambda part: math.inf if math.isnan(masses[part]) else -masses[part])
-        order = sorted(self.starts, key=lambda part: (part.is_pure, -masses.get(part, -math.inf)))
-        self.starts = {part: found[part].best if part in found else self.starts[part] for part in order}
-        weights = np.exp([masses[part] - masses[ranked[0]] for part in ranked])
-        weights = weights[: max(np.count_nonzero(weights > _LEAST_WEIGHT), 1)]
-        solutions, weights = [found[part] for part in ranked[: len(weights)]], weights / weights.sum()
-        return Fit(scene.likelihood, prior, scene.roughness, solutions, weights, self.iterations)
+    @staticmethod
+    def _is_sharp(solution: Solution) -> bool:
+        return bool(solution.covariance[BT, BT] < _SHARP**2)
 
-    def _cost(self, part: Slice, solution: Solution) -> float:
-        return solution.misfit + prior_cost(self._priors[part], solution.best)
+    def finish(self, leader: Solution) -> Fit:
+        """Solve every hypothesis that matters."""
+        probes = [key for key in self._found if not key[1].is_pure]
+        absent = [part for part in self._slices(NUCLEUS, 1) if part.is_pure]
+        self._found = {key: self._found[key] for key in probes}
+        self._cover(self._slices(BT, _SLICES), absent, leader, self.single)
+        # A probe stands for the pure disks and bulges with a nucleus too.
+        bonus = dict.fromkeys(probes, math.log(1 + 2 * beliefs.BT_MARGIN) * (BT not in self.request.limits))
+        if (fit := self._weighed(bonus)).p_nucleus < _LIKELY_NUCLEUS:
+            return fit
+        self._found = {key: found for key, found in self._found.items() if key not in probes}
+        self._cover(self._slices(BT, _FEW_SLICES), self._nuclei(_SLICES), leader, _as_single(leader.best))
+        return self._weighed({})
 
-    def _improve(self, part: Slice, start: np.ndarray) -> Solution:
-        """Solve a slice from one more start, and return its best solution so far."""
-        rival = min((cost for cost, _ in self._found.values()), default=math.inf) + _NEGLIGIBLE
-        solution = minimise(self.scene.likelihood, self._priors[part], start, rival=rival)
+    def _cover(
+        self, bts: tuple[Slice, ...], shares: list[Slice], leader: Solution, single: np.ndarray
+    ) -> None:
+        """Solve each pair of slices, the likeliest first, so that the others can be given up early."""
+        single = np.append(single[:X], leader.best[X:])
+        widths = np.sqrt(leader.covariance.diagonal()[[BT, NUCLEUS]])
+
+        def distances(hypothesis: Hypothesis) -> list[float]:
+            return [
+                abs(min(max(part.centre, 0), 1) - leader.best[slot])
+                / (2.5 * width + 0.01 if part.is_pure else math.hypot(part.width, width))
+                for part, slot, width in zip(hypothesis, (BT, NUCLEUS), widths, strict=True)
+            ]
+
+        hypotheses = sorted(
+            product(bts, shares), key=lambda key: (key[0].is_pure, math.hypot(*distances(key)))
+        )
+        for bt, share in hypotheses:
+            by_bt, by_share = distances((bt, share))
+            # Without its nucleus, a galaxy may need quite another bulge.
+            akin = not share.is_pure or by_share < 1.5
+            if akin and (bt, share) != hypotheses[0] and max(by_bt * self._is_sharp(leader), by_share) > 3:
+                continue
+            if akin and not bt.is_pure and (self._is_sharp(leader) or by_bt < 0.5) and by_share < 1.5:
+                self._improve((bt, share), leader.best)
+            else:
+                guess = (
+                    share.centre
+                    if share.is_pure or by_share > 1 or widths[1] > share.width / 2
+                    else leader.best[NUCLEUS]
+                )
+                self._improve((bt, share), _shared_out(single, bt, guess))
+        self._share_solutions([key for key in hypotheses if key in self._found and not key[0].is_pure])
+
+    def _weighed(self, bonus: dict[Hypothesis, float]) -> Fit:
+        solutions = [solution for _, solution, _ in self._found.values()]
+        heights = [key[0].log_height + key[1].log_height + bonus.get(key, 0.0) for key in self._found]
+        masses = np.nan_to_num(np.add(heights, [solution.log_mass for solution in solutions]), nan=-1e300)
+        order = np.argsort(-masses)
+        weights = np.exp(masses[order] - masses[order[0]])
+        weights = weights[weights > _LEAST_WEIGHT]
+        kept = [solutions[index] for index in order[: len(weights)]]
+        return Fit(self.likelihood, self.prior, kept, weights / weights.sum(), self.iterations)
+
+    @staticmethod
+    def _cost(prior: Priors, solution: Solution) -> float:
+        return solution.misfit + float(prior_costs(prior, solution.best[None])[0])
+
+    def _improve(self, hypothesis: Hypothesis, start: np.ndarray) -> Solution:
+        """Solve a hypothesis from one more start, and return its best solution so far."""
+        known = self._found.get(hypothesis)
+        prior = known[2] if known else _sliced(self.prior, hypothesis)
+        start = start.copy()
+        for slot, part in zip((BT, NUCLEUS), hypothesis, strict=True):
+            start[slot] = part.centre if part.is_pure else start[slot]
+        # A nucleus has to make up for its prior odds and for its further parameter.
+        rivals = (
+            cost + _NEGLIGIBLE * (hypothesis[1].is_pure > key[1].is_pure)
+            for key, (cost, _, _) in self._found.items()
+        )
+        solution = minimise(self.likelihood, prior, start, rival=min(rivals, default=math.inf) + _NEGLIGIBLE)
         self.iterations += solution.iterations
-        cost = self._cost(part, solution)
-        if part not in self._found or cost < self._found[part][0]:
-            self._found[part] = cost, solution
-        return self._found[part][1]
+        cost = self._cost(prior, solution)
+        if not known or cost < known[0]:
+            self._found[hypothesis] = cost, solution, prior
+        return self._found[hypothesis][1]
 
-    def _share_solutions(self) -> None:
-        """Start again wherever the best of the mixtures would suit a slice better than its own solution."""
-        mixed = [part for part in self._found if not part.is_pure]
-        for part in mixed:
-            least, leader = min((self._found[other] for other in mixed), key=lambda found: found[0])
-            if self._cost(part, leader) < min(self._found[part][0] - 1, least + _NEGLIGIBLE / 2):
-                self._improve(part, leader.best)
+    def _share_solutions(self, mixed: list[Hypothesis]) -> None:
+        """Start again wherever the best of these would suit a hypothesis better than its own solution."""
+        for hypothesis in mixed:
+            least, leader, _ = min((self._found[other] for other in mixed), key=lambda found: found[0])
+            cost, _, prior = self._found[hypothesis]
+            if cost > least + 1 and self._cost(prior, leader) < min(cost - 1, least + _NEGLIGIBLE / 2):
+                self._improve(hypothesis, leader.best)
 
     def _swapped(self, values: np.ndarray, lead: float) -> np.ndarray:
         """Return a start with the shapes exchanged, and the disk's log radius `lead` above the galaxy's."""
-        start, shape = values.copy(), np.array([RATIO, ANGLE])
-        start[RADIUS], start[BULGE + RADIUS] = self.single[RADIUS] + lead, self.single[RADIUS] - lead
-        start[shape], start[BULGE + shape] = values[BULGE + shape], values[shape]
-        start[INDEX], start[BULGE + INDEX], start[BT] = 0.0, math.log(4.2), 0.6
+        start, shape, radius = values.copy(), np.array([RATIO, ANGLE]), _as_single(values)[DISK + RADIUS]
+        start[DISK + RADIUS], start[BULGE + RADIUS] = radius + lead, radius - lead
+        start[DISK + shape], start[BULGE + shape] = values[BULGE + shape], values[DISK + shape]
+        start[DISK + INDEX], start[BULGE + INDEX], start[BT] = 0.0, math.log(beliefs.CLASSICAL_INDEX), 0.6
         return start

@@ -1,34 +1,117 @@
-"""The PSFs to fit a cutout with, and how far to trust them."""
+"""The PSFs to fit a band with, and how far to trust them."""
 
-from typing import NamedTuple
+import math
+from functools import cached_property, lru_cache
 
 import numpy as np
+from scipy import fft
 
 from ..core import psf_widths
 from ..core.cutout import Cutout
-from ..render.profiles import Psf
+from ..render.fourier import transform
 from .detection import cut_stamp
-from .patterns import PsfError
 
 _UNKNOWN_WIDTHS = (2.0, 8.0)  # pixels: the range of survey images
-_MEASURED = PsfError(width=0.005)  # as surveys' PSF models achieve
-_FROM_WIDTH = PsfError(width=0.06, wings=0.06)  # a Moffat against real seeing profiles
-_UNKNOWN = PsfError(width=0.15, wings=0.08)  # bridges the gaps between the three widths
+_QUOTED_WIDTH_ERROR = 0.05  # a survey's seeing is an average over the field, by one of several definitions
+_UNKNOWN_WIDTH_ERROR = 0.15  # bridges the gaps between the three widths that are tried
+_HALO_FWHM = 1.2  # the standard deviation of the halo into which a measured PSF may have lost light
+_GAUSSIAN_SHARE = (
+    0.2,
+    0.4,
+)  # mean and scatter: seeing lies between a Moffat and a Gaussian, or a little beyond
+_FAINTEST = 0.1  # of a pixel's noise; a PSF's structure is lost below it
+_IGNORED_CHI_SQUARE = 3.0  # spread over thousands of waves, it moves no parameter
+MODES = ("width", "e1", "e2", "wings")
+"""The ways in which the true PSF may differ: dilation, two shears, and light moved between core and wings."""
 
 
-class AssumedPsf(NamedTuple):
-    psf: Psf
-    fwhm: float
-    error: PsfError
+class AssumedPsf:
+    """A PSF image with Gaussian priors on its `MODES`.
+
+    Attributes:
+        peak: The share of a point source's light in its brightest pixel.
+    """
+
+    def __init__(self, image: np.ndarray, oversampling: float, error: float, is_guess: bool) -> None:
+        self.image, self.oversampling, self.is_guess = image, oversampling, is_guess
+        self.fwhm = psf_widths.fwhm(image) / oversampling
+        self.peak = float(image.max()) * oversampling**2
+        mean, scatter = _GAUSSIAN_SHARE if is_guess else (0.0, error)
+        self.means, self.errors = np.array([0, 0, 0, mean]), np.array([error, error / 2, error / 2, scatter])
+        self._y, self._x = (
+            (np.arange(side, dtype=np.float32) - (side - 1) / 2) / oversampling for side in image.shape
+        )
+
+    @cached_property
+    def _beyond(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return, for squares of growing size, the brightest pixel and the power outside each."""
+        light = abs(self.image) * self.oversampling**2
+        outermost = np.zeros(int(max(self._x[-1], self._y[-1])) + 1)
+        for places, axis in ((self._x, 0), (self._y, 1)):
+            np.maximum.at(outermost, abs(places).astype(int), light.max(axis))
+        side = fft.next_fast_len(max(light.shape), real=True)
+        power = abs(fft.rfft2(self.image, (side, side))) ** 2
+        steps = np.arange(side)
+        shells = np.maximum.outer(np.minimum(steps, side - steps), steps[: side // 2 + 1])
+        power = np.bincount(shells.ravel(), power.ravel()) * 2 * (self.oversampling / side) ** 2
+        return np.maximum.accumulate(outermost[::-1]), power[::-1].cumsum()
+
+    def needs(self, flux: float) -> tuple[float, float]:
+        """Return the radius and the wavenumber within which a point of this flux, in noises, can be seen."""
+        brightest, power = self._beyond
+        radius = len(brightest) - int(np.searchsorted(brightest, _FAINTEST / flux))
+        share = 1 - np.searchsorted(power, _IGNORED_CHI_SQUARE / flux**2) / len(power)
+        nyquist = math.pi * self.oversampling
+        # A pixel's own response leaves nothing to speak of beyond twice its Nyquist limit.
+        return max(radius, 2 * self.fwhm), min(max(share * nyquist, 5 / self.fwhm), nyquist, 2 * math.pi)
+
+    def spectra(self, wavenumbers: np.ndarray, kx: np.ndarray, ky: np.ndarray, modes: bool) -> np.ndarray:
+        """Return rows of flat spectra: the PSF's, and then if wanted its change for each of the `MODES`."""
+        images = (
+            np.array([self.image, self.image * self._x, self.image * self._y[:, None]])
+            if modes
+            else self.image
+        )
+        spectra = transform(wavenumbers, images, self._x[0], self._y[0], 1 / self.oversampling).reshape(
+            -1, len(kx)
+        )
+        if not modes:
+            return spectra
+        own, (by_x, by_y), squares = spectra[0], -1j * spectra[1:], kx**2 + ky**2
+        if self.is_guess:
+            other = np.exp(-squares * (self.fwhm**2 / 16 / math.log(2)))
+        else:
+            other = own * np.exp(-squares * ((_HALO_FWHM * self.fwhm) ** 2 / 2))
+        return np.array(
+            [own, kx * by_x + ky * by_y, kx * by_x - ky * by_y, ky * by_x + kx * by_y, other - own],
+            np.complex64,
+        )
 
 
-def seeings_for(cutout: Cutout) -> list[AssumedPsf]:
-    """Return the cutout's PSF; without one, a middling, a sharp and a broad one that the target allows."""
+@lru_cache(maxsize=16)
+def _remembered(pixels: bytes, shape: tuple[int, ...], *settings: float) -> AssumedPsf:
+    return AssumedPsf(np.frombuffer(pixels, np.float32).reshape(shape), *settings)  # type: ignore[arg-type]
+
+
+def _given(band: Cutout, image: np.ndarray) -> AssumedPsf:
+    """Return a band's PSF at the sampling that it came in."""
+    image, oversampling = (band.fine_psfs and band.fine_psfs[0]) or (image, 1.0)
+    error = _QUOTED_WIDTH_ERROR if band.psf_from_fwhm and band.psf_error is None else band.psf_uncertainty
+    return _remembered(
+        image.astype(np.float32).tobytes(), image.shape, oversampling, error, band.psf_from_fwhm
+    )
+
+
+def psf_choices(cutout: Cutout) -> list[list[AssumedPsf]]:
+    """Return each band's PSF; without any, middling, sharp and broad ones that the target allows."""
+    bands = cutout.per_band()
     if cutout.psfs is not None:
-        image, error = cutout.psfs[0], _FROM_WIDTH if cutout.psf_from_fwhm else _MEASURED
-        return [AssumedPsf(Psf(image), psf_widths.fwhm(image), error)]
+        return [[_given(band, band.psfs[0]) for band in bands if band.psfs]]
     sharpest, broadest = _UNKNOWN_WIDTHS
     # The PSF is no broader than the target looks.
     broadest = min(broadest, 1.6 * cut_stamp(cutout, sharpest, fit_neighbours=False).seen_radius)
     widths = np.geomspace(min(sharpest, 0.7 * broadest), broadest, 3).round(1)[[1, 0, 2]]
-    return [AssumedPsf(Psf(psf_widths.moffat(width)), width, _UNKNOWN) for width in widths.tolist()]
+    return [
+        [AssumedPsf(psf_widths.moffat(width), 1.0, _UNKNOWN_WIDTH_ERROR, True)] * len(bands)
+        for width in widths.tolist()
+    ]

@@ -1,134 +1,188 @@
-"""From a model's parameters to a mixture on the latent axes of `quantities.STRUCTURE`.
+"""A fit's posterior as a mixture on the axes of `latents`, with the errors that no likelihood shows."""
 
-Radii are in pixels here, and the flux is in the stamp's unit.
-"""
-
-import math
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from ..core import quantities
 from ..core.gaussians import Gaussians, fitted, joined
-from ..core.jit import kernel
-from ..core.quantities import STRUCTURE
+from ..core.marginals import unwrapped
+from ..core.quantities import ABSENT, MAGNITUDES_PER_LOG_FLUX, NONE_BELOW, STANDARD
 from ..render import sersic
-from ..render.structure import solve_structure
-from .linear import cholesky
-from .model import BLOCK, BT, BULGE, DISK, component_at, share_of
+from ..render.structure import NO_POINTS
+from . import model
+from .latents import ANGLE, BT, COLOURS, FLUX, NUCLEUS, RE, latent_point, propagate
 from .search import Fit
+
+COMPONENTS = 8
+"""The most Gaussians in a posterior: one for each kind of galaxy, and some to spare for the likeliest."""
 
 
 def _along(**sizes: float) -> np.ndarray:
-    return np.array([sizes.get(axis.name, 0.0) for axis in STRUCTURE])
+    return np.array([sizes.get(axis.name, 0.0) for axis in STANDARD])
 
 
-AXES, _BT, _RE = len(STRUCTURE), STRUCTURE.index(quantities.BT), STRUCTURE.index(quantities.RE)
-_STEP = 0.3  # in sigmas: a longer one would leave a curved valley, or be cut short by a bound
-_PURE_DISTANCE = 0.5  # how far beyond its end of bt a pure disk or bulge is put
-# Light that is wrongly counted lies in the wings, so the radii move with the flux.
-_STRAY_EFFECT = np.outer(*2 * [_along(re_arcsec=0.7, re_major_arcsec=0.7, flux=1)])
-_MISMATCH_EFFECT = np.outer(*2 * [_along(re_arcsec=0.5, re_major_arcsec=0.5, flux=0.25)])
-_MISMATCH_EFFECT += np.diag(_along(bt=0.5, re_major_arcsec=0.2, axis_ratio=3.5, flux=0.2)) ** 2
+def _radii(size: float) -> dict[str, float]:
+    return dict.fromkeys(
+        ("re_arcsec", "re_major_arcsec", "disk_re_major_arcsec", "bulge_re_major_arcsec"), size
+    )
+
+
+# Light that is wrongly counted lies in the wings, so the radii and the index move with the flux.
+_STRAY_EFFECT = np.outer(*2 * [_along(**_radii(0.7), flux=1, sersic_n=1)])
+_MISMATCH_EFFECT = np.outer(*2 * [_along(**_radii(0.3), flux=0.2, sersic_n=0.3)])
+_MISMATCH_EFFECT += (
+    np.diag(_along(bt=0.15, re_major_arcsec=0.2, axis_ratio=1.5, flux=0.1, sersic_n=0.4, angle_deg=15)) ** 2
+)
 # The renderer's and the tables' own errors.
-_FLOOR = np.diag(_along(bt=1e-3, re_arcsec=1e-3, re_major_arcsec=1e-3, axis_ratio=3e-3, flux=5e-4)) ** 2
+_FLOOR = _along(
+    **_radii(1e-3), bt=1e-3, axis_ratio=3e-3, flux=5e-4, sersic_n=3e-3, angle_deg=0.02, nucleus_share=1e-3
+)
+_COLOUR_FLOOR = 1e-3
+_DETECTED, _LIMIT_WIDTH = 4.0, 2.0  # a signal-to-noise; and the sigma, in magnitudes, of a colour with none
+_NEGLIGIBLE = 1e-9
 
 
-def reduced(mixture: Gaussians, count: int) -> Gaussians:
-    """Merge Gaussians of like bt until `count` at most are left, keeping pure disks and bulges apart."""
-    bt = mixture.means[:, _BT]
-    groups = np.digitize(bt, np.linspace(0, 1, count - 1))
-    return joined([mixture.select(groups == group).merged() for group in np.unique(groups)])
+@lru_cache(maxsize=8)
+def _floor(axes: int) -> np.ndarray:
+    return np.diag(np.pad(_FLOOR, (0, axes - COLOURS), constant_values=_COLOUR_FLOOR)) ** 2
 
 
-@kernel
-def latent_structure(growth: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return the point on the latent axes for a target's parameters."""
-    parts = np.empty((2, BLOCK))
-    for row, start in enumerate((DISK, BULGE)):
-        for field, value in enumerate(component_at(values, start, share_of(values, start))):
-            parts[row, field] = value
-    bt, circle, ellipse, ratio, flux = solve_structure(growth, parts, np.zeros((0, 3)))[:5]
-    if not 0 < values[BT] < 1:
-        bt += math.copysign(_PURE_DISTANCE, bt - 0.5)
-    ratio = min(ratio, 0.999)
-    return np.array([bt, math.log(circle), math.log(ellipse), math.log(ratio / (1 - ratio)), math.log(flux)])
+def _kinds(points: np.ndarray) -> np.ndarray:
+    """Number each point's kind of galaxy: a pure disk, both or a pure bulge; with a nucleus or without."""
+    return np.asarray(np.digitize(points[:, BT], (0, 1)) + 3 * (points[:, NUCLEUS] > NONE_BELOW))
 
 
-@kernel
-def _propagate(
-    growth: np.ndarray, mean: np.ndarray, covariance: np.ndarray, low: np.ndarray, high: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Carry a Gaussian to the latent axes, by a short step each way along each of its directions."""
-    factor, spread, points = cholesky(covariance), np.zeros((AXES, AXES)), np.empty((3, len(mean)))
-    for column in range(len(mean)):
-        for slot in range(len(mean)):
-            for side in range(3):
-                value = mean[slot] + (side - 1) * _STEP * factor[slot, column]
-                points[side, slot] = min(max(value, low[slot]), high[slot])
-        if factor[column, column] > 1e-20:
-            below, above = latent_structure(growth, points[0]), latent_structure(growth, points[2])
-            for row in range(AXES):
-                for other in range(AXES):
-                    spread[row, other] += (above[row] - below[row]) * (above[other] - below[other])
-    return latent_structure(growth, points[1]), spread / (2 * _STEP) ** 2
+def reduced(mixture: Gaussians) -> Gaussians:
+    """Merge the likest and least probable Gaussians of one kind, until there are at most `COMPONENTS`."""
+    weights, means, covariances = mixture = Gaussians(*(array.copy() for array in mixture))
+    means[:, ANGLE] = unwrapped(means[:, ANGLE], means[weights.argmax(), ANGLE])
+    kinds, kept = _kinds(means), np.ones(len(weights), bool)
+    for _ in range(len(weights) - COMPONENTS):
+        variances = covariances.diagonal(0, 1, 2)
+        costs = np.log1p(((means - means[:, None]) ** 2 / (variances + variances[:, None])).sum(-1))
+        costs /= np.add.outer(1 / weights, 1 / weights)
+        allowed = np.triu(np.equal.outer(kinds, kinds) & np.outer(kept, kept), 1)
+        first, second = divmod(int(np.where(allowed, costs, np.inf).argmin()), len(weights))
+        weights[first], means[first], covariances[first] = (
+            a[0] for a in mixture.select(np.array([first, second])).merged()
+        )
+        kept[second] = False
+    return mixture.select(kept)
 
 
 def laplace_mixture(fit: Fit) -> Gaussians:
     """Return a Gaussian for each of a fit's solutions."""
-    moments = []
+    moments, growth = [], sersic.tables().growth
     for solution in fit.solutions:
-        low, high, bt = fit.prior.low.copy(), fit.prior.high.copy(), solution.mean[BT]
-        low[BT], high[BT] = (1e-6, 1 - 1e-6) if 0 < bt < 1 else (bt, bt)
-        moments.append(_propagate(sersic.tables().growth, solution.mean, solution.covariance, low, high))
+        low, high = fit.prior.low.copy(), fit.prior.high.copy()
+        for slot in (model.BT, model.NUCLEUS):
+            share = solution.best[slot]
+            low[slot], high[slot] = (1e-6, 1 - 1e-6) if 0 < share < 1 else (share, share)
+        moments.append(propagate(growth, solution.mean, solution.covariance, low, high))
     means, covariances = map(np.array, zip(*moments, strict=True))
-    return Gaussians(fit.weights, means, covariances + _FLOOR)
+    return Gaussians(fit.weights, means, covariances + _floor(means.shape[1]))
 
 
-def structure_points(draws: np.ndarray) -> np.ndarray:
-    """Return the point on the latent axes for each row of a target's parameters."""
-    growth = sersic.tables().growth
-    return np.array([latent_structure(growth, values) for values in draws])
+def latent_points(draws: np.ndarray) -> np.ndarray:
+    """Return the point on the latent axes for each row of parameters."""
+    points = np.array([latent_point(sersic.tables().growth, values, NO_POINTS) for values in draws])
+    middle = np.angle(np.exp(2j * np.radians(points[:, ANGLE])).sum(), deg=True) / 2
+    points[:, ANGLE] = unwrapped(points[:, ANGLE], middle)
+    return points
 
 
-def mixture_of_points(points: np.ndarray, count: int) -> Gaussians:
-    """Fit at most `count` Gaussians to points on the latent axes, keeping pure disks and bulges apart."""
-    bt, parts = points[:, _BT], []
-    groups = [group for group in (bt < 0, bt > 1, (bt >= 0) & (bt <= 1)) if group.any()]
+def mixture_of_points(points: np.ndarray) -> Gaussians:
+    """Fit Gaussians to points on the latent axes, keeping the kinds of galaxy apart."""
+    kinds, parts = _kinds(points), []
+    groups = [kinds == kind for kind in np.unique(kinds)]
     for group in groups:
         # The largest group gets the Gaussians that the others do not need.
-        share = count - len(groups) + 1 if group is max(groups, key=np.count_nonzero) else 1
-        part = fitted(points[group], bt[group] + 1e-3 * points[group, _RE], share, _FLOOR)
-        parts.append(part.scaled(group.mean()))
+        count = min(COMPONENTS - len(groups) + 1, 4) if group is max(groups, key=np.count_nonzero) else 1
+        key = points[group, BT] + 1e-3 * points[group, RE]
+        parts.append(fitted(points[group], key, count, _floor(points.shape[1])).scaled(group.mean()))
     return joined(parts)
 
 
-def widened(mixture: Gaussians, stray: float, mismatch: float) -> Gaussians:
+def with_lumps(mixture: Gaussians, values: np.ndarray, lumps: np.ndarray, doubt: float) -> Gaussians:
+    """Add light that no smooth profile holds, as in `structure_of`, and `doubt` of its effect as error."""
+    growth, total = sersic.tables().growth, sum(model.fluxes_of(values)[:2])
+    lumps = lumps * (1, 1, min(0.5 * total / (abs(lumps[:, 2].sum()) + _NEGLIGIBLE), 1))
+    shift = latent_point(growth, values, lumps) - latent_point(growth, values, NO_POINTS)
+    shift[[BT, ANGLE, NUCLEUS]] = 0
+    means = mixture.means + shift
+    means[:, NUCLEUS] -= shift[FLUX] * (means[:, NUCLEUS] > ABSENT)
+    return Gaussians(mixture.weights, means, mixture.covariances + doubt**2 * np.outer(shift, shift))
+
+
+def widened(mixture: Gaussians, stray: float, mismatch: float, colour_errors: list[float]) -> Gaussians:
     """Add the errors that no number of pixels averages away.
 
     A share `stray` of the flux may belong to other sources, and a profile with a `mismatch` is extrapolated.
+    Each further band's colours share one of `colour_errors`, as a fraction of its flux.
     """
-    extra = min(stray, 0.5) ** 2 * _STRAY_EFFECT + mismatch**2 * _MISMATCH_EFFECT
+    extra = np.zeros(mixture.covariances.shape[1:])
+    extra[:COLOURS, :COLOURS] = min(stray, 0.5) ** 2 * _STRAY_EFFECT + mismatch**2 * _MISMATCH_EFFECT
+    for first, error in zip(range(COLOURS, len(extra), 3), colour_errors, strict=True):
+        extra[first : first + 3, first : first + 3] = (MAGNITUDES_PER_LOG_FLUX * min(error, 0.5)) ** 2
     return mixture._replace(covariances=mixture.covariances + extra)
 
 
-def _pooled(mixture: Gaussians) -> Gaussians:
-    """Return one Gaussian for a mixture, with pure disks and bulges brought back to the ends of bt."""
+def with_limits(mixture: Gaussians) -> Gaussians:
+    """Give each faint band's colours a long tail to the red, and keep the blue end of the 95% interval.
+
+    A Gaussian in the flux, cut off at 0, allows any magnitude beyond its limit.
+    """
+    weights, means, covariances = mixture = Gaussians(*(array.copy() for array in mixture))
+    for first in range(COLOURS, means.shape[1], 3):
+        three, width = slice(first, first + 3), np.sqrt(covariances[:, first, first])
+        noise = width / abs(MAGNITUDES_PER_LOG_FLUX)
+        # A flux of 0 has a noise of 0.75 of the mean that is left after the cut.
+        wider = width + _LIMIT_WIDTH * np.clip((noise - 1 / _DETECTED) / (0.75 - 1 / _DETECTED), 0, 1) ** 2
+        if weights @ noise > 1 / _DETECTED:
+            means[:, three] += (MAGNITUDES_PER_LOG_FLUX * np.log1p(2 * noise) + 2 * wider)[:, None]
+            covariances[:, three, three] += (wider**2 - width**2)[:, None, None]
+    return mixture
+
+
+def _pooled(mixture: Gaussians, like: np.ndarray) -> Gaussians:
+    """Return one Gaussian for a mixture's structure, to compare with the point `like`."""
     means = mixture.means.copy()
-    means[:, _BT] = means[:, _BT].clip(0, 1)
+    means[:, BT], means[:, NUCLEUS] = means[:, BT].clip(0, 1), like[NUCLEUS]
+    means[:, ANGLE] = unwrapped(means[:, ANGLE], like[ANGLE])
     return mixture._replace(means=means).merged()
 
 
 def around(values: np.ndarray, reference: Gaussians) -> Gaussians:
-    """Return a Gaussian at a target's parameters, as wide as the scatter of `reference` about them."""
-    point, (weights, means, covariances) = structure_points(values[None]), _pooled(reference)
+    """Return a Gaussian at a galaxy's parameters, as wide as the scatter of `reference` about them."""
+    point = latent_points(values[None])
+    weights, means, covariances = _pooled(reference, point[0])
     return Gaussians(weights, point, covariances + np.outer(point - means, point - means))
 
 
 def beside(single: Gaussians, reference: Gaussians) -> Gaussians:
-    """Return one profile's posterior, widened by its distance from `reference` and with the bt of that."""
-    _, means, covariances = (np.repeat(array, len(reference.weights), 0) for array in single.merged())
-    shift = means[0] - _pooled(reference).means[0]
-    covariances += np.outer(shift, shift)
-    covariances[:, _BT] = covariances[:, :, _BT] = 0
-    means[:, _BT], covariances[:, _BT, _BT] = reference.means[:, _BT], reference.covariances[:, _BT, _BT]
-    return Gaussians(reference.weights, means, covariances)
+    """Return one profile's posterior, widened by its distance from `reference`, whose components it takes."""
+    parts, count = [], reference.means.shape[1]
+    borrowed = [i for i, axis in enumerate(STANDARD) if axis.name.startswith(("bt", "disk", "bulge"))]
+    borrowed += [axis for axis in range(COLOURS, count) if (axis - COLOURS) % 3]
+    for has_nucleus in (False, True):
+        own, others = (
+            m.select((m.means[:, NUCLEUS] > NONE_BELOW) == has_nucleus) for m in (single, reference)
+        )
+        if len(own.weights):
+            others = others if len(others.weights) else reference
+            weight, means, covariances = (np.repeat(array, len(others.weights), 0) for array in own.merged())
+            shift = means[0] - _pooled(others, means[0]).means[0]
+            covariances += np.outer(shift, shift)
+            covariances[:, borrowed] = covariances[:, :, borrowed] = 0
+            block: Any = (slice(None), *np.ix_(borrowed, borrowed))
+            means[:, borrowed], covariances[block] = others.means[:, borrowed], others.covariances[block]
+            parts.append(Gaussians(weight * others.weights / others.weights.sum(), means, covariances))
+    return joined(parts)
+
+
+def in_units(mixture: Gaussians, scales: np.ndarray, shifts: np.ndarray) -> Gaussians:
+    """Return the mixture with each axis multiplied by one of `scales`, and then moved by one of `shifts`."""
+    return Gaussians(
+        mixture.weights, mixture.means * scales + shifts, mixture.covariances * np.outer(scales, scales)
+    )

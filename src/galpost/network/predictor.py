@@ -16,6 +16,7 @@ from ..core.estimator import Column, Measurements
 from ..core.flags import POINT_LIKE_FWHM, Evidence, raise_flags
 from ..core.mixtures import Mixtures
 from ..core.quantities import NONE_BELOW, NUCLEUS_PRIORS, NUCLEUS_SHARE, RE, RE_MAJOR
+from ..field.agreement import poor_fits
 from ..field.binning import binned, unbinned
 from .engines import Engine, GraphEngine, posteriors_from, to_physical
 from .model_file import BUNDLED, ModelName, as_text, digest_of, read_header
@@ -108,7 +109,8 @@ class Predictor:
             ):
                 whole[rows] = part
 
-        flags = raise_flags(Evidence(seen, posteriors, readings, self._limits))
+        found = Evidence(seen, posteriors, readings, self._limits)
+        flags = raise_flags(found) | {"poor_fit": poor_fits(found)}
         if not self._settings.uses_psf:
             del flags["no_psf"]
         places = np.column_stack([readings["x"], readings["y"]])

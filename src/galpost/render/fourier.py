@@ -49,11 +49,7 @@ class Grid:
         return self._bases[size][:pixels]
 
     def spectrum_of(self, image: np.ndarray, x: float, y: float, step: float = 1.0) -> np.ndarray:
-        """Return the transform of an image whose samples start at ``(x, y)``, `step` pixels apart."""
-        along_x = waves(self.wavenumbers, x + step * np.arange(image.shape[1], dtype=float))
-        along_y = waves(self.wavenumbers, y + step * np.arange(image.shape[0], dtype=float))
-        rows = (image.astype(np.float32) @ along_x.view(np.float32)).view(np.complex64)
-        return np.stack([along_y.T @ rows, along_y.conj().T @ rows])
+        return transform(self.wavenumbers, image, x, y, step)
 
     def psf_spectrum(self, psf: np.ndarray, oversampling: float = 1.0) -> np.ndarray:
         """Return the transform of a PSF image, with the middle of the array as its origin."""
@@ -63,6 +59,14 @@ class Grid:
     def draw(self, spectrum: np.ndarray, psf_spectrum: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
         """Return the float32 image of some light seen through a PSF."""
         return synthesise(spectrum, psf_spectrum, self.basis(shape[0]), self.basis(shape[1]))
+
+
+def transform(wavenumbers: np.ndarray, images: np.ndarray, x: float, y: float, step: float) -> np.ndarray:
+    """Return the spectra of images whose samples start at ``(x, y)``, `step` pixels apart."""
+    along_x = waves(wavenumbers, x + step * np.arange(images.shape[-1], dtype=float))
+    along_y = waves(wavenumbers, y + step * np.arange(images.shape[-2], dtype=float))
+    rows = (images.astype(np.float32) @ along_x.view(np.float32)).view(np.complex64)
+    return np.stack([along_y.T @ rows, along_y.conj().T @ rows], -3)
 
 
 def grid_for(period: float, bandwidth: float = 1.0) -> Grid:

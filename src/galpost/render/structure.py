@@ -11,6 +11,8 @@ from . import sersic
 from .profiles import Component
 
 _SPOKES = 24
+_AZIMUTHS = np.exp(1j * (np.arange(_SPOKES) + 0.5) * np.pi / _SPOKES)
+_PRECISION = 3e-6  # in the logarithm of a squared radius: about that of the tables
 NO_POINTS = np.zeros((0, 3))
 
 
@@ -93,32 +95,43 @@ def solve_radii(
     # of the component's own, so the growth curve gives the light inside.
     stretch = np.empty((len(components), _SPOKES))
     curves = [sersic.curve_for(table, part[4]) for part in components]
-    total = 0.0
+    total = typical = 0.0
     for index in range(len(components)):
         flux, _, _, radius, _, flattening, direction = components[index]
-        total += flux
+        total, typical = total + flux, typical + flux * radius**2
         turn_cos, turn_sin = math.cos(direction - angle), math.sin(direction - angle)
         for spoke in range(_SPOKES):
-            azimuth = (spoke + 0.5) * math.pi / _SPOKES
-            u, v = radius * math.cos(azimuth), radius * flattening * math.sin(azimuth)
+            u, v = radius * _AZIMUTHS[spoke].real, radius * flattening * _AZIMUTHS[spoke].imag
             along, across = u * turn_cos - v * turn_sin, (u * turn_sin + v * turn_cos) / axis_ratio
             stretch[index, spoke] = 1 / max(along**2 + across**2, 1e-20)
-    distances = np.empty(len(points))
+    distances, guess = np.empty(len(points)), math.log(max(typical / total, 1e-8))
     for index in range(len(points)):
         x, y, flux = points[index]
         distances[index] = (x * cos + y * sin) ** 2 + ((y * cos - x * sin) / axis_ratio) ** 2
         total += flux
     radii = np.empty(len(shares))
     for which, wanted in enumerate(shares):
-        low, high = 1e-8, 1e10
-        for _ in range(22):
-            square, inside = math.sqrt(low * high), 0.0
+        # The logit of the light inside is nearly straight in the logarithm of the squared radius, so secants
+        # find it quickly. Halving takes over where they leave the bracket, or stall on a point's step.
+        low, high, goal = -18.4, 23.0, math.log(wanted / (1 - wanted))
+        place, slope, before, missed = guess + goal / 0.8, 0.8, np.nan, np.nan
+        for attempt in range(40):
+            square, inside = math.exp(place), 0.0
             for index in range(len(components)):
                 curve, share = curves[index], components[index, 0] / _SPOKES
                 for spoke in range(_SPOKES if share else 0):
                     inside += share * sersic.look_up(curve, square * stretch[index, spoke])
             for index in range(len(points)):
                 inside += points[index, 2] if distances[index] < square else 0.0
-            low, high = (square, high) if inside < wanted * total else (low, square)
-        radii[which] = (low * high) ** 0.25
+            inside = min(max(inside / total, 1e-6), 1 - 1e-6)
+            miss = math.log(inside / (1 - inside)) - goal
+            low, high = (place, high) if miss < 0 else (low, place)
+            if (miss - missed) / (place - before) > 0:
+                slope = (miss - missed) / (place - before)
+            before, missed, place = place, miss, place - miss / slope
+            if abs(miss) < _PRECISION or high - low < _PRECISION:
+                break
+            if not low < place < high or attempt > 10:
+                place = (low + high) / 2
+        radii[which] = math.exp(min(max(place, low), high) / 2)
     return radii

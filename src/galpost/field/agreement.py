@@ -1,0 +1,187 @@
+"""Whether a reported galaxy accounts for its pixels: the rule of ``poor_fit``, for every method.
+
+The galaxy's light in three round Gaussian apertures is compared with the image's, above the sky just outside
+them. Round apertures do not see arms. A neighbour or a clump adds light on one side only, so the image is
+allowed anything between all of its light and what opposite points share.
+"""
+
+import math
+
+import numpy as np
+
+from ..core import psf_widths
+from ..core.cutout import window_slices
+from ..core.flags import POOR_FIT_FACTOR, Evidence
+from ..core.jit import kernel
+from ..core.quantities import AXIS_RATIO, BT, FLUX, NONE_BELOW, NUCLEUS_SHARE, RE, RE_MAJOR, SERSIC_N
+from ..render import sersic
+from .noise import median
+from .rings import value_at
+
+_APERTURES = (0.35, 0.7, 1.4)  # their sigmas, in observed half-light radii
+_SKY = (3.2, 5.5)  # likewise; an index of 4 leaves under 2% of its light in an aperture's area out there
+_NARROWEST, _NARROWEST_WITHOUT_PSF = (
+    1.5,
+    6.0,
+)  # pixels; below these, sampling or the unknown seeing would show
+_SIGNIFICANCE = 5.0
+_CORRELATION = 2.0  # what interpolation and resampling hide of the noise of a sum
+_RING_STEP, _PAIRS, _FEWEST = (
+    0.2,
+    20,
+    8,
+)  # in the log of the radius; and opposite samples, enough for a thin disk
+_PHOTONS, _PSF_PHOTONS = 24, 8
+_GOLDEN = math.pi * (3 - math.sqrt(5))
+_TURNS = np.exp(1j * _GOLDEN * np.arange(_PHOTONS * _PSF_PHOTONS))
+_SPOKES = np.exp(1j * math.pi * np.arange(_PAIRS) / _PAIRS)
+
+
+def poor_fits(found: Evidence) -> np.ndarray:
+    """Return whether each row's posterior is grossly at odds with its pixels."""
+    return np.asarray(disagreements(found) > POOR_FIT_FACTOR)
+
+
+def disagreements(found: Evidence) -> np.ndarray:
+    """Return the largest factor, beyond the noise, between each galaxy's light and its image's."""
+    typical, factors = _typical_values(found), np.ones(len(found.cutouts))
+    if FLUX.name not in typical or not typical.keys() & {RE.name, RE_MAJOR.name}:
+        return factors
+    is_elliptical = RE_MAJOR.name in typical and (AXIS_RATIO.name in typical or RE.name not in typical)
+    radii = typical[RE_MAJOR.name if is_elliptical else RE.name]
+    ratios = typical.get(AXIS_RATIO.name, factors) if is_elliptical else factors
+    indices = np.clip(typical.get(SERSIC_N.name, 4 ** typical.get(BT.name, factors / 2)), *sersic.INDEX_RANGE)
+    galaxies = np.column_stack(
+        [typical[FLUX.name], radii, indices, ratios, typical.get(NUCLEUS_SHARE.name, 0 * factors)]
+    )
+    growth = sersic.tables().growth
+    for row in np.flatnonzero(np.isfinite(galaxies).all(1)):
+        (cutout, x, y), galaxy = found.places[row], galaxies[row]
+        galaxy[1] /= cutout.pixel_scale
+        psf = cutout.psfs[0] if cutout.psfs else psf_widths.moffat(4.0)
+        narrowest = _NARROWEST if cutout.psfs else _NARROWEST_WITHOUT_PSF
+        photons, seen = _photons(growth, galaxy, np.array(psf, np.float32))
+        seen = min(max(seen, narrowest / _APERTURES[1]), sum(cutout.image.shape))
+        # Copies, since Numba compiles again for arrays that are strided or read-only.
+        rows, columns = window_slices(cutout.image.shape, x, y, int(2 * _SKY[1] * seen) + 4)
+        planes = cutout.image[0, rows, columns].copy(), cutout.mask[0, rows, columns].copy()
+        photons[:, 1] *= galaxy[0] / max(1 - galaxy[4], 1e-6)
+        factors[row] = _disagreement(*planes, x - columns.start, y - rows.start, photons, seen, narrowest)
+    return factors
+
+
+def _typical_values(found: Evidence) -> dict[str, np.ndarray]:
+    """Return each posterior's middle, with a nucleus or without, whichever is likelier."""
+    axes, weights, means = found.posteriors.axes, found.posteriors.weights, found.posteriors.means
+    if NUCLEUS_SHARE in axes:
+        present = means[:, :, axes.index(NUCLEUS_SHARE)] > NONE_BELOW
+        weights = weights * (present == ((weights * present).sum(1, keepdims=True) > 0.5))
+    middles = np.einsum("rc,rca->ar", weights / weights.sum(1, keepdims=True), means)
+    return {axis.name: axis.from_latent(middle) for axis, middle in zip(axes, middles, strict=True)}
+
+
+@kernel
+def _photons(growth: np.ndarray, galaxy: np.ndarray, psf: np.ndarray) -> tuple[np.ndarray, float]:
+    """Sample a galaxy as it is seen. Return rows of squared radius and share of the light, and its size."""
+    radius, ratio, nucleus = galaxy[1], galaxy[3], galaxy[4]
+    curve, blurs = sersic.curve_for(growth, galaxy[2]), _psf_radii(psf)
+    photons, typical = np.empty(((_PHOTONS + 1) * _PSF_PHOTONS, 2)), 0.0
+    for ring in range(_PHOTONS + 1):
+        is_nucleus = ring == _PHOTONS
+        reach = 0.0 if is_nucleus else radius * math.sqrt(sersic.argument_at(curve, (ring + 0.5) / _PHOTONS))
+        for blur in range(_PSF_PHOTONS):
+            index = ring * _PSF_PHOTONS + blur
+            along, aside = _TURNS[index % len(_TURNS)], _TURNS[index * 7 % len(_TURNS)]
+            x, y = (
+                reach * along.real + blurs[blur] * aside.real,
+                reach * ratio * along.imag + blurs[blur] * aside.imag,
+            )
+            photons[index, 0] = x * x + y * y
+            photons[index, 1] = (nucleus if is_nucleus else (1 - nucleus) / _PHOTONS) / _PSF_PHOTONS
+            typical += photons[index, 1] * math.log(x * x + y * y + 0.1) / 2
+    return photons, math.exp(typical)
+
+
+@kernel
+def _psf_radii(psf: np.ndarray) -> np.ndarray:
+    """Return the middle radii of rings that hold equal shares of a PSF's light."""
+    height, width = psf.shape
+    light, radii, total = np.zeros(2 * (height + width)), np.empty(_PSF_PHOTONS), 0.0
+    for row in range(height):
+        for column in range(width):
+            light[
+                int(2 * math.sqrt((row - (height - 1) / 2) ** 2 + (column - (width - 1) / 2) ** 2) + 0.5)
+            ] += psf[row, column]
+    step = 0
+    for ring in range(_PSF_PHOTONS):
+        while step < len(light) - 1 and total + light[step] < (ring + 0.5) / _PSF_PHOTONS:
+            total, step = total + light[step], step + 1
+        radii[ring] = step / 2
+    return radii
+
+
+@kernel
+def _disagreement(
+    image: np.ndarray,
+    mask: np.ndarray,
+    x: float,
+    y: float,
+    photons: np.ndarray,
+    seen: float,
+    narrowest: float,
+) -> float:
+    first = max(_APERTURES[0] * seen, narrowest) / 6
+    count = int(math.log(_SKY[1] * seen / first) / _RING_STEP) + 1
+    whole, shared, outside, sampled = np.zeros(count), np.zeros(count), np.empty(2 * _PAIRS * count), 0
+    for ring in range(count):
+        radius, pairs = first * math.exp(ring * _RING_STEP), 0
+        for spoke in range(_PAIRS):
+            place = radius * _SPOKES[spoke] * _TURNS[ring]
+            here, there = (
+                value_at(image, mask, x + place.real, y + place.imag),
+                value_at(image, mask, x - place.real, y - place.imag),
+            )
+            if not math.isnan(here + there):
+                whole[ring], shared[ring], pairs = (
+                    whole[ring] + (here + there) / 2,
+                    shared[ring] + min(here, there),
+                    pairs + 1,
+                )
+            for value in (here, there):
+                if radius > _SKY[0] * seen and not math.isnan(value):
+                    outside[sampled], sampled = value, sampled + 1
+        divisor = pairs if pairs >= _FEWEST else np.nan
+        whole[ring], shared[ring] = whole[ring] / divisor, shared[ring] / divisor
+    if sampled < 2 * _FEWEST:
+        return 1.0
+    sky = median(outside[:sampled])
+    for index in range(sampled):
+        outside[index] = abs(outside[index] - sky)
+    noise, worst = 1.48 * median(outside[:sampled]), 1.0
+
+    for aperture in _APERTURES:
+        sigma, expected, most, least, variance, area = (
+            max(aperture * seen, narrowest),
+            0.0,
+            0.0,
+            0.0,
+            0.0,
+            0.0,
+        )
+        for index in range(len(photons)):
+            expected += photons[index, 1] * math.exp(-photons[index, 0] / (2 * sigma**2))
+        for ring in range(count):
+            radius = first * math.exp(ring * _RING_STEP)
+            if radius > 3 * sigma or (math.isnan(whole[ring]) and radius > 2 * sigma):
+                break
+            # The first ring stands for the circle inside it too.
+            pixels = math.pi * radius**2 * (2 * _RING_STEP if ring else math.exp(_RING_STEP))
+            weight = pixels * math.exp(-((radius / sigma) ** 2) / 2)
+            most, least = most + weight * (whole[ring] - sky), least + weight * (shared[ring] - sky)
+            variance, area = variance + weight**2 / min(pixels, 2 * _PAIRS), area + weight
+        doubt = (
+            _SIGNIFICANCE * noise * math.sqrt(_CORRELATION**2 * variance + area**2 / min(sampled, 2 * _PAIRS))
+        )
+        for factor in (expected / max(most + doubt, 0.01 * expected), (least - doubt) / expected):
+            worst = factor if factor > worst else worst
+    return worst

@@ -1,0 +1,143 @@
+"""A first picture of the target, from the light that is symmetric about it and fades outwards.
+
+It needs no segmentation, which would shred a galaxy that has arms or knots, and it is the same at any size.
+Images here are smoothed, and in units of a pixel's noise.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.jit import kernel
+from ..field.rings import RINGS_AN_OCTAVE, Rings, rings_about, value_at
+
+PEDESTAL = 0.4
+"""Light that stands this far above the distant sky is a source. The sky's own ripples are fainter."""
+
+_FLAT = 0.12  # a fall of less than this over an octave of radius is the sky's
+_CENTRED = 0.4  # light about another point is more lopsided than this, where it has fallen by half
+_REACH = 2.5  # a thin disk reaches this much further than the circles' medians show
+_FAINTEST = 0.25  # fainter light would add only noise to the moments
+
+
+class Outline(NamedTuple):
+    """The target as it appears.
+
+    Attributes:
+        light: Its image.
+        moments: The second moments ``xx``, ``yy`` and ``xy``.
+        radius: Of the circle that holds half of `flux`.
+        extent: The radius at which it fades into the sky; infinite if it does not within the image.
+        floor: The lowest level around it.
+    """
+
+    light: np.ndarray
+    x: float
+    y: float
+    flux: float
+    moments: tuple[float, float, float]
+    radius: float
+    extent: float
+    floor: float
+
+
+def outline_near(image: np.ndarray, bad: np.ndarray, x: float, y: float, fwhm: float) -> Outline:
+    """Trace the source whose peak is near a position, or else whatever light is centred on it."""
+    peak = _climb(image, x, y)
+    outline = _trace(image, bad, *peak, fwhm)
+    if math.dist(peak, (x, y)) < max(1.5 * fwhm, 0.8 * outline.radius):
+        return outline
+    return _trace(image, bad, x, y, fwhm)
+
+
+@kernel
+def _climb(image: np.ndarray, x: float, y: float) -> tuple[float, float]:
+    last_row, last_column = image.shape[0] - 2, image.shape[1] - 2
+    row, column = min(max(round(y), 1), last_row), min(max(round(x), 1), last_column)
+    while True:
+        start = row, column
+        for j in range(max(row - 1, 1), min(row + 1, last_row) + 1):
+            for i in range(max(start[1] - 1, 1), min(start[1] + 1, last_column) + 1):
+                if image[j, i] > image[row, column]:
+                    row, column = j, i
+        if (row, column) == start:
+            return column + _vertex(image[row, column - 1 : column + 2]), row + _vertex(
+                image[row - 1 : row + 2, column]
+            )
+
+
+@kernel
+def _vertex(three: np.ndarray) -> float:
+    bend = 2 * three[1] - three[0] - three[2]
+    return min(max((three[2] - three[0]) / (2 * bend), -1.0), 1.0) if bend > 0 else 0.0
+
+
+def _trace(image: np.ndarray, bad: np.ndarray, x: float, y: float, fwhm: float) -> Outline:
+    height, width = image.shape
+    rings = rings_about(image, bad, x, y, 0.7, max(x, y, width - 1 - x, height - 1 - y), RINGS_AN_OCTAVE)
+    if not len(rings.radius):
+        return Outline(np.zeros_like(image), x, y, 0.0, (0.0, 0.0, 0.0), 0.0, math.inf, 0.0)
+    end = _end_of(rings, 0.7 * fwhm)
+    is_open = end + RINGS_AN_OCTAVE >= len(rings.radius)
+    base = rings.level[min(end, len(rings.level) - 1) : end + RINGS_AN_OCTAVE + 1].min()
+    radii = np.arange(0, _REACH * rings.radius[min(end, len(rings.level) - 1)], 0.5)
+    levels = np.maximum(rings.level - base, 0) * (np.arange(len(rings.level)) <= end)
+    ceilings = np.maximum(np.minimum.accumulate(rings.top - base), levels)
+    profiles = (np.interp(radii, rings.radius, values) for values in (levels, ceilings))
+    light, growth, moments = _symmetric_light(image, bad, x, y, base, *profiles)
+    flux = growth.sum()
+    radius = np.searchsorted(growth.cumsum(), flux / 2) / 2
+    extent = math.inf if is_open else rings.radius[end]
+    return Outline(light, x, y, flux, tuple(moments / max(flux, 1e-9)), radius, extent, rings.level.min())
+
+
+@kernel
+def _end_of(rings: Rings, least: float) -> int:
+    """Return the first ring beyond the radius `least` at which the light has stopped falling."""
+    level, floor, ring = rings.level, rings.level.min(), 0
+    while ring + RINGS_AN_OCTAVE < len(level):
+        fall = level[ring] - level[ring + 1 : ring + RINGS_AN_OCTAVE + 1].min()
+        if rings.radius[ring] > least and fall < _FLAT:
+            # It may be the flat middle of a far larger galaxy.
+            half = ring
+            while level[half] - floor > (level[ring] - floor) / 2:
+                half += 1
+            if level[ring] - floor < PEDESTAL or rings.lopsidedness[half] > _CENTRED * (level[ring] - floor):
+                return ring
+            ring = half
+        else:
+            ring += 1
+    return len(level) - 1
+
+
+@kernel
+def _symmetric_light(
+    image: np.ndarray,
+    bad: np.ndarray,
+    x: float,
+    y: float,
+    base: float,
+    levels: np.ndarray,
+    ceilings: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the target's image, its light by half-pixel of radius, and the sums for its second moments."""
+    light, growth, moments, reach = np.zeros_like(image), np.zeros(len(levels)), np.zeros(3), len(levels) // 2
+    for row in range(max(int(y) - reach, 0), min(int(y) + reach + 1, image.shape[0])):
+        for column in range(max(int(x) - reach, 0), min(int(x) + reach + 1, image.shape[1])):
+            dx, dy = column - x, row - y
+            ring = int(2 * math.sqrt(dx * dx + dy * dy) + 0.5)
+            if ring >= len(levels):
+                continue
+            shared = ceilings[ring] if ring > 2 else np.inf
+            shared = min(shared, levels[ring] if bad[row, column] else image[row, column] - base)
+            if shared > _FAINTEST:
+                opposite = value_at(image, bad, x - dx, y - dy) - base
+                shared = opposite if opposite < shared else shared
+            light[row, column] = max(shared, levels[ring])
+            if shared > _FAINTEST:
+                growth[ring] += shared
+                moments[0] += shared * dx * dx
+                moments[1] += shared * dy * dy
+                moments[2] += shared * dx * dy
+    return light, growth, moments

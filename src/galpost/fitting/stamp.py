@@ -1,0 +1,152 @@
+"""The pixels of one band that are fitted, and the same part of the sky in another band."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.cutout import Cutout, window_slices
+from ..core.errors import RowError
+from ..field.sky import SkyUnits, level_of, standardised, window_pixels
+from ..render.profiles import Component
+
+_FEWEST_PIXELS = 25  # about twice the number of parameters
+_SAME_GRID = np.eye(2)
+_NO_SOURCES = np.zeros((0, 3))
+
+
+class Window:
+    """A square around the target in a cutout's first band, less the sky and in units of its noise."""
+
+    def __init__(self, cutout: Cutout, size: int) -> None:
+        rows, columns = window_slices(cutout.image.shape, cutout.x, cutout.y, size)
+        self.cutout, self.size, self.origin = cutout, size, (columns.start, rows.start)
+        self.x, self.y = cutout.x - columns.start, cutout.y - rows.start
+        image, self.bad, given = window_pixels(cutout, 0, size)
+        if self.bad.size - np.count_nonzero(self.bad) < _FEWEST_PIXELS or min(self.bad.shape) < 3:
+            raise RowError(f"Fewer than {_FEWEST_PIXELS} usable pixels lie around the target.", "no_data")
+        self.data, self.sigma, self.sky = standardised(image, self.bad, given)
+
+    def stamp(
+        self,
+        corners: tuple[np.ndarray, np.ndarray],
+        masks: tuple[np.ndarray, np.ndarray],
+        sources: list[Component],
+        *,
+        seen_radius: float,
+        fwhm: float,
+        masked_sources: np.ndarray = _NO_SOURCES,
+        matrix: np.ndarray = _SAME_GRID,
+    ) -> "Stamp":
+        """Cut between two corners. The masks are `Stamp.window_masks`, and the first source is the target."""
+        (left, bottom), (right, top) = (
+            (max(round(v), 0) for v in corners[0]),
+            (round(v) + 1 for v in corners[1]),
+        )
+        area, empty = np.s_[bottom:top, left:right], ~(masks[1] | self.bad)
+        level = level_of(self.data, empty)
+        target, *neighbours = (part._replace(x=part.x - left, y=part.y - bottom) for part in sources)
+        return Stamp(
+            data=self.data[area] - np.float32(level),
+            sigma=self.sigma[area],
+            mask=masks[0][area] | self.bad[area],
+            origin=(self.origin[0] + left, self.origin[1] + bottom),
+            target=target,
+            neighbours=neighbours,
+            masked_sources=masked_sources - (left, bottom, 0),
+            seen_radius=seen_radius,
+            fwhm=fwhm,
+            matrix=matrix,
+            sky=self.sky._replace(level=self.sky.level + level * self.sky.unit),
+            sky_pixels=int(np.count_nonzero(empty)),
+            window=self,
+            window_masks=masks,
+        )
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """The pixels to fit, less the sky's level and in units of its typical noise.
+
+    Attributes:
+        sigma: The noise of each pixel that, were it white, would give the sky's scatter over a PSF.
+        mask: Bad pixels, and sources that are not fitted.
+        origin: The ``(x, y)`` of the first pixel in the cutout.
+        target: A first guess at the target. Its flux and shape are those in the reference band's stamp.
+        neighbours: Likewise, for the sources to fit with it.
+        masked_sources: The x, y and flux of each source that is not fitted.
+        seen_radius: The target's half-light radius as observed, in pixels.
+        fwhm: The PSF's width in pixels.
+        matrix: Turns a step in the reference band's pixels into one in these.
+        sky: The level that was subtracted and the unit, among others.
+        sky_pixels: How many empty pixels that level rests on.
+        window_masks: The window's pixels under sources that are not fitted, and those under any source.
+    """
+
+    data: np.ndarray
+    sigma: np.ndarray
+    mask: np.ndarray
+    origin: tuple[int, int]
+    target: Component
+    neighbours: list[Component]
+    masked_sources: np.ndarray
+    seen_radius: float
+    fwhm: float
+    matrix: np.ndarray
+    sky: SkyUnits
+    sky_pixels: int
+    window: Window
+    window_masks: tuple[np.ndarray, np.ndarray]
+
+    @property
+    def cutout(self) -> Cutout:
+        return self.window.cutout
+
+    @property
+    def position(self) -> tuple[float, float]:
+        """Where the target was said to be."""
+        return self.cutout.x - self.origin[0], self.cutout.y - self.origin[1]
+
+    def in_band(self, cutout: Cutout, fwhm: float, sources: list[Component]) -> "Stamp":
+        """Return the same part of the sky in another band's cutout, given the sources as fitted here."""
+        own = self.cutout
+        if own.sky_matrix is None or cutout.sky_matrix is None:
+            matrix = _SAME_GRID * own.pixel_scale / cutout.pixel_scale
+        else:
+            matrix = np.linalg.solve(cutout.sky_matrix, own.sky_matrix)
+        zoom = math.sqrt(abs(np.linalg.det(matrix)))
+        size = round(zoom * self.window.size)
+        window = Window(cutout.wider(size), size)
+
+        height, width = self.data.shape
+        places = [
+            (0, 0),
+            (width - 1, 0),
+            (0, height - 1),
+            (width - 1, height - 1),
+            *((p.x, p.y) for p in sources),
+        ]
+        places = np.subtract(places, self.position) @ matrix.T + (window.x, window.y)
+        corners, centres = places[:4], places[4:].tolist()
+        seen_radius = math.sqrt(
+            max((zoom * self.seen_radius) ** 2 - (zoom * self.fwhm / 2) ** 2, 0) + (fwhm / 2) ** 2
+        )
+        # A broader PSF needs more room.
+        low = np.minimum(corners.min(0), places[4] - 3 * fwhm)
+        high = np.maximum(corners.max(0), places[4] + 3 * fwhm)
+        return window.stamp(
+            (low, high),
+            self._masks_for(window, np.linalg.inv(matrix)),
+            [part._replace(x=x, y=y) for part, (x, y) in zip(sources, centres, strict=True)],
+            seen_radius=seen_radius,
+            fwhm=fwhm,
+            matrix=matrix,
+        )
+
+    def _masks_for(self, window: Window, back: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        dy, dx = np.ogrid[: window.data.shape[0], : window.data.shape[1]]
+        dx, dy, (height, width) = dx - window.x, dy - window.y, self.window.data.shape
+        columns = (back[0, 0] * dx + (back[0, 1] * dy + self.window.x + 0.5)).astype(int).clip(0, width - 1)
+        rows = (back[1, 0] * dx + (back[1, 1] * dy + self.window.y + 0.5)).astype(int).clip(0, height - 1)
+        hidden, filled = (mask.take(rows * width + columns) for mask in self.window_masks)
+        return hidden, filled
