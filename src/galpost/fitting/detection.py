@@ -128,7 +128,7 @@ class _View:
         fitted = self._overlapping(sources, distance) if fit_neighbours else np.zeros(0, int)
         masked = distance > self.width  # anything nearer is the target's own peak
         masked[fitted] = False
-        hidden = np.append(False, masked)[segments] | (_grown(sources[masked], segments.shape) & ~self.own)
+        hidden = np.append(False, masked)[segments] | (_grown(sources[masked], segments.shape) & ~(self.own & fit_neighbours))
         rows, columns = np.ogrid[: segments.shape[0], : segments.shape[1]]
         filled = hidden | self.own | (segments > 0) | _grown(sources[fitted], segments.shape)
         filled |= (columns - outline.x) ** 2 + (rows - outline.y) ** 2 < (0.8 * self.half_side) ** 2
