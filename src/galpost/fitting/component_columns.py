@@ -34,7 +34,7 @@ from .model import (
 )
 from .parameters import SHAPE_NAMES, Units
 from .search import Fit
-from .seeing import MODES
+from .seeing import MODE_COLUMNS, MODES
 
 _COMPONENTS = {"bulge-disk": {"disk": DISK, "bulge": BULGE}, "sersic": {"sersic": DISK}}
 _ABOUT = {
@@ -45,7 +45,7 @@ _ABOUT = {
     SHAPE_NAMES[ANGLE]: ("position angle, east of north, or from +y towards -x without a WCS", "deg"),
 }
 _OFFSETS = {"bulge_offset_x": OFFSET_X, "bulge_offset_y": OFFSET_Y}
-_PSF_CHANGES = {f"fit_psf_{mode}": slot for slot, mode in enumerate(MODES, PSF)}
+_PSF_CHANGES = {name: slot for slot, name in enumerate(MODE_COLUMNS, PSF)}
 
 
 @cache
@@ -68,6 +68,10 @@ def columns_for(profile: str, mcmc: bool, bands: tuple[str, ...]) -> tuple[Colum
     measured += [
         Column("fit_x", "Column of the fitted centre in the image, counted from 0", "pix", "float64"),
         Column("fit_y", "Row of the fitted centre in the image, counted from 0", "pix", "float64"),
+        *(
+            Column(name, f"Fitted change in the PSF's {mode}")
+            for name, mode in zip(_PSF_CHANGES, MODES, strict=True)
+        ),
         Column("sky", "Sky level in a pixel, in the image's units", dtype="float64"),
         *(
             Column(f"fit_flux_{band}", f"The best model's flux in {band}, in that image's units")
@@ -83,10 +87,6 @@ def columns_for(profile: str, mcmc: bool, bands: tuple[str, ...]) -> tuple[Colum
     ]
     return (
         *(column for pair in zip(measured, errors, strict=True) for column in pair),
-        *(
-            Column(name, f"Fitted change in the PSF's {mode}")
-            for name, mode in zip(_PSF_CHANGES, MODES, strict=True)
-        ),
         Column("reduced_chi2", "Chi-square of the residual image for each degree of freedom"),
         Column(
             "mismatch", "Scatter of the galaxy about the model beyond the noise, as a fraction of its light"
@@ -160,12 +160,12 @@ def describe(profile: str, fit: Fit, bands: list[BandFit], names: tuple[str, ...
     for name, band in zip(names[1:], bands[1:], strict=True):
         put(f"fit_flux_{name}", *fluxes_in(band)[3])
     scatters = np.sqrt(fit.weights @ squares)
-    for name, slot in _OFFSETS.items():
+    for name, slot in (_OFFSETS | _PSF_CHANGES).items():
         put(name, best[slot], scatters[slot])
     for name, slot, origin in zip(("fit_x", "fit_y"), (X, Y), units.origin, strict=True):
         put(name, best[slot] + origin, scatters[slot])
     put("sky", sky.level + best[SKY] * sky.unit, scatters[SKY] * sky.unit)
-    return row | {name: best[slot] for name, slot in _PSF_CHANGES.items()}
+    return row
 
 
 def values_of(profile: str, row: Mapping[str, Any], units: Units) -> np.ndarray:

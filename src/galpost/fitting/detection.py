@@ -25,6 +25,7 @@ _STAMP_RADII = 5.0  # half-light radii; hold 88% of a de Vaucouleurs profile's l
 _CONTRAST = 0.7  # another source outshines the target's own light by this, which arms seldom do
 _MOST_NEIGHBOURS = 4  # each costs about as much time as the target
 _MASK_GROWTH = 1.3  # of an isophote's radius, to cover the wings below it
+_INNER_RADII = 2.0
 _LEAST_SPILL = 4e-4  # of the target's flux; less is lost in its error
 _GROWTH = 2.0  # the most that neighbours may widen the stamp, which bounds the time
 _SMOOTHING = np.array(PARTS.smoothing) / sum(PARTS.smoothing)
@@ -128,7 +129,9 @@ class _View:
         fitted = self._overlapping(sources, distance) if fit_neighbours else np.zeros(0, int)
         masked = distance > self.width  # anything nearer is the target's own peak
         masked[fitted] = False
-        hidden = np.append(False, masked)[segments] | (_grown(sources[masked], segments.shape) & ~(self.own & fit_neighbours))
+        # Within the target, a mask's margin would hide more of it than of the source.
+        inner = distance < _INNER_RADII * self.seen_radius
+        hidden = np.append(False, masked)[segments] | _grown(sources[masked & ~inner], segments.shape)
         rows, columns = np.ogrid[: segments.shape[0], : segments.shape[1]]
         filled = hidden | self.own | (segments > 0) | _grown(sources[fitted], segments.shape)
         filled |= (columns - outline.x) ** 2 + (rows - outline.y) ** 2 < (0.8 * self.half_side) ** 2

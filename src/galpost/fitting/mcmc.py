@@ -21,9 +21,9 @@ from .summary import latent_points
 
 MOST_RHAT, FEWEST_DRAWS = 1.1, 100  # the customary limits
 _CHAINS = 16  # enough to judge R-hat, and to share each step's overhead
-_WARM_UP = (60, 150)  # the proposal is refitted after each
-_STEPS, _THINNING, _EXTENSIONS = 720, 9, 1  # 1,280 nearly independent draws
-_DEGREES = 7.0  # of the jumps' Student distribution, whose tails must be heavier than the posterior's
+_WARM_UP = (60, 150, 300)  # the proposal is refitted after each
+_STEPS, _THINNING, _EXTENSIONS = 720, 9, 3  # 1,280 nearly independent draws
+_DEGREES = 10.0  # of the jumps' Student distribution, whose tails must be heavier than the posterior's
 
 
 class Sample(NamedTuple):

@@ -1,14 +1,18 @@
 """The PSFs to fit a band with, and how far to trust them."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 from scipy import fft
 
 from ..core import psf_widths
 from ..core.cutout import Cutout
-from ..render.fourier import transform
+from ..render.fourier import grid_for, transform
+from ..render.profiles import Component, spectrum_of
 from .detection import cut_stamp
 
 _UNKNOWN_WIDTHS = (2.0, 8.0)  # pixels: the range of survey images
@@ -23,6 +27,7 @@ _FAINTEST = 0.1  # of a pixel's noise; a PSF's structure is lost below it
 _IGNORED_CHI_SQUARE = 3.0  # spread over thousands of waves, it moves no parameter
 MODES = ("width", "e1", "e2", "wings")
 """The ways in which the true PSF may differ: dilation, two shears, and light moved between core and wings."""
+MODE_COLUMNS = tuple(f"fit_psf_{mode}" for mode in MODES)
 
 
 class AssumedPsf:
@@ -99,6 +104,31 @@ def _given(band: Cutout, image: np.ndarray) -> AssumedPsf:
     error = _QUOTED_WIDTH_ERROR if band.psf_from_fwhm and band.psf_error is None else band.psf_uncertainty
     return _remembered(
         image.astype(np.float32).tobytes(), image.shape, oversampling, error, band.psf_from_fwhm
+    )
+
+
+def with_fitted_psf(cutout: Cutout, row: Mapping[str, Any]) -> Cutout:
+    """Return the reference band, with its PSF changed as a catalogue's row says that the fit changed it."""
+    band, changes = cutout.per_band()[0], [1.0, *(row.get(name) or 0.0 for name in MODE_COLUMNS)]
+    if band.psfs is None or not any(changes[1:]):
+        return band
+
+    def changed(image: np.ndarray) -> np.ndarray:
+        (height, width), grid = image.shape, grid_for(2 * max(image.shape))
+        kx, ky = np.meshgrid(grid.wavenumbers, np.append(grid.wavenumbers, -grid.wavenumbers))
+        spectra = AssumedPsf(image, 1.0, 0.0, band.psf_from_fwhm).spectra(
+            grid.wavenumbers, kx.ravel(), ky.ravel(), True
+        )
+        point = spectrum_of([Component(1.0, (width - 1) / 2, (height - 1) / 2, 0.0)], grid)
+        return grid.draw(
+            point, (np.array(changes, np.float32) @ spectra).reshape(point.shape), (height, width)
+        )
+
+    fine = band.fine_psfs and band.fine_psfs[0]
+    return replace(
+        band,
+        psfs=(changed(band.psfs[0]),),
+        fine_psfs=(fine._replace(pixels=changed(fine.pixels)),) if fine else None,
     )
 
 

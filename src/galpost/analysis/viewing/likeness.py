@@ -21,6 +21,7 @@ from ...core.cutout import Cutout
 from ...core.marginals import unwrapped
 from ...core.quantities import ANGLE, AXIS_RATIO, BT, FLUX, MAG, NUCLEUS_SHARE, RE, RE_MAJOR, SERSIC_N
 from ...core.ranks import END_WIDTH
+from ...fitting.seeing import with_fitted_psf
 from ...render import sersic
 from ...render.derivatives import derivative_spectra
 from ...render.fourier import synthesise
@@ -35,7 +36,7 @@ _SUFFIXES = {_FLUX: FLUX.name, _RADIUS: RE_MAJOR.name, _INDEX: "n", _RATIO: AXIS
 _WHOLE = (BT, RE, RE_MAJOR, AXIS_RATIO, FLUX, SERSIC_N, ANGLE)  # in the order of `Structure`
 _HELD = re.compile(
     r"(disk_|bulge_|sersic_)?(flux|re_major_arcsec|n|axis_ratio|angle_deg|offset_[xy])"
-    r"|bt|re_arcsec|nucleus_share|fit_[xy]|sky|mag|.+_minus_.+"
+    r"|bt|re_arcsec|nucleus_share|fit_([xy]|psf_.+)|sky|mag|.+_minus_.+"
 )
 _SPREAD = re.compile("^fit_(?=disk|bulge|sersic)|_(lo68|hi68|std)$")
 _ROUGH_RADIUS = "reference_radius"  # in another band, where the size starts from
@@ -128,7 +129,7 @@ def likeness(cutout: Cutout, row: Mapping[str, Any], view: View, guess: Componen
         held[BT.name] = None
     if held[RE_MAJOR.name]:  # given the axis ratio, the two radii say the same
         held[RE.name] = None
-    painter = _Painter(cutout, view, _components(means))
+    painter = _Painter(with_fitted_psf(cutout, row), view, _components(means))
     light, values = view.light.ravel(), means.copy()
     for _ in range(_STEPS):
         model, slopes = painter.linearised(values)
