@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -109,7 +110,7 @@ class MeasureJob(EstimatorJob):
             raise RowError("the posterior is not finite", "failed")
         flags = {**measured.flags, "no_zeropoint": np.isnan(posteriors.zeropoints)}
         columns: dict[str, Any] = {**posteriors.summaries(), **measured.extras}
-        columns |= {"flags": _joined(flags, len(cutouts)), "posterior": list_column(packed)}
+        columns |= {"flags": _joined(flags), "posterior": list_column(packed)}
         columns |= {
             "zeropoint_system": [cutout.zeropoint_system for cutout in cutouts],
             "zeropoint_origin": [cutout.zeropoint_origin for cutout in cutouts],
@@ -162,5 +163,5 @@ def axes_of(schema: pa.Schema) -> tuple[Quantity, ...]:
     return tuple(Quantity(**axis) for axis in provenance_of(schema).get("axes", ()))
 
 
-def _joined(flags: Mapping[str, np.ndarray], count: int) -> list[str]:
-    return [",".join(name for name, raised in flags.items() if raised[row]) for row in range(count)]
+def _joined(flags: Mapping[str, np.ndarray]) -> list[str]:
+    return [",".join(compress(flags, raised)) for raised in np.array([*flags.values()], bool).T.tolist()]

@@ -149,7 +149,7 @@ def _written(rows: Rows, path: Path, overwrite: bool, scratch: Path) -> Rows:
     """Write the rows, and return them in a form that outlasts the checkpoint."""
     first = next(Catalog(rows).chunks())
     if is_small := len(first) == len(rows):
-        rows = first.rows
+        rows = Rows.of(first.table.combine_chunks())
     del first
     write_table(rows, path, overwrite, scratch)
     return rows if is_small else reopen(path, rows)

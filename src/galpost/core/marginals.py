@@ -182,73 +182,88 @@ def _place_nodes(weights: np.ndarray, means: np.ndarray, widths: np.ndarray) -> 
 
 
 @kernel
-def _at(values: np.ndarray, position: float) -> float:
-    index = min(int(position), len(values) - 2)
-    return values[index] + (position - index) * (values[index + 1] - values[index])
+def _at(values: np.ndarray, row: int, position: float) -> float:
+    index = min(int(position), _NODES - 2)
+    return values[row, index] + (position - index) * (values[row, index + 1] - values[row, index])
 
 
 @kernel
-def _position_of(cumulative: np.ndarray, probability: float, start: int) -> float:
-    index = start
-    while index < len(cumulative) - 2 and cumulative[index + 1] < probability:
-        index += 1
-    step = max(cumulative[index + 1] - cumulative[index], 1e-300)
-    return index + min((probability - cumulative[index]) / step, 1.0)
+def _position_of(rising: np.ndarray, row: int, value: float) -> float:
+    """Undo `_at`. A count has no branch to mispredict, so on so few nodes it beats a search."""
+    index = 0
+    for node in range(1, _NODES - 1):
+        index += rising[row, node] < value
+    step = max(rising[row, index + 1] - rising[row, index], 1e-300)
+    return index + max(min((value - rising[row, index]) / step, 1.0), 0.0)
 
 
 @kernel
-def _position_of_minimum(values: np.ndarray, count: int) -> float:
-    """Locate the least of the first `count` values, between nodes by a parabola."""
-    best = 0
-    for index in range(count):
-        if values[index] < values[best]:
-            best = index
-    if best == 0 or best == count - 1:
+def _position_of_minimum(values: np.ndarray, first: int, stop: int) -> float:
+    """Locate the least of some values, between nodes by a parabola."""
+    best, least = first, np.inf
+    for index in range(first, stop):
+        if values[index] < least:
+            best, least = index, values[index]
+    if best == first or best == stop - 1:
         return float(best)
     curvature = values[best - 1] - 2 * values[best] + values[best + 1]
     return best + 0.5 * (values[best - 1] - values[best + 1]) / max(curvature, 1e-300)
 
 
 @kernel
-def _summarise_grids(
-    grids: np.ndarray, cumulatives: np.ndarray, levels: np.ndarray, trim: bool
-) -> np.ndarray:
-    summary = np.full((len(grids), 4 + 2 * len(levels)), np.nan)
+def _summarise_grids(values: np.ndarray, below: np.ndarray, levels: np.ndarray, trim: bool) -> np.ndarray:
+    """Summarise each row from the probability `below` each of its `values`."""
+    summary = np.full((len(values), 4 + 2 * len(levels)), np.nan)
     work = np.empty(_NODES)
-    for row in range(len(grids)):
-        values, cumulative = grids[row], cumulatives[row]
-        total = cumulative[-1] - cumulative[0]
-        if not (total > 0.5 and np.isfinite(values[-1] - values[0])):
+    for row in range(len(values)):
+        total = below[row, -1] - below[row, 0]
+        if not (total > 0.5 and np.isfinite(values[row, -1] - values[row, 0])):
             continue
-        median = _at(values, _position_of(cumulative, 0.5, 0))
-        low, high = (
-            _at(values, _position_of(cumulative, 0.1587, 0)),
-            _at(values, _position_of(cumulative, 0.8413, 0)),
-        )
+        median = _at(values, row, _position_of(below, row, 0.5))
+        low = _at(values, row, _position_of(below, row, 0.1587))
+        high = _at(values, row, _position_of(below, row, 0.8413))
+        far = _FAR_TAIL * (high - low) / 2 if trim else np.inf
         kept = shift = square = 0.0
         for cell in range(_NODES - 1):
-            share = (cumulative[cell + 1] - cumulative[cell]) / total
-            offset = (values[cell] + values[cell + 1]) / 2 - median
-            faint = cumulative[cell + 1] < _FAINT_TAIL or cumulative[cell] > 1 - _FAINT_TAIL
-            if not (trim and faint and abs(offset) > _FAR_TAIL * (high - low) / 2):
-                kept, shift, square = kept + share, shift + share * offset, square + share * offset**2
+            before, after = below[row, cell], below[row, cell + 1]
+            left, right = values[row, cell], values[row, cell + 1]
+            share, offset = (after - before) / total, (left + right) / 2 - median
             # A transform can squeeze a far tail into a spike that holds no probability to speak of.
-            work[cell] = -share / max(values[cell + 1] - values[cell], 1e-300) if share > 1e-4 else 0.0
+            work[cell] = -(share if share > 1e-4 else 0.0) / max(right - left, 1e-300)
+            faint = (after < _FAINT_TAIL) | (before > 1 - _FAINT_TAIL)
+            share = 0.0 if faint & (abs(offset) > far) else share
+            kept, shift, square = kept + share, shift + share * offset, square + share * offset * offset
         summary[row, 0] = median
-        summary[row, 1] = _at(values, _position_of_minimum(work, _NODES - 1) + 0.5)
+        summary[row, 1] = _at(values, row, _position_of_minimum(work, 0, _NODES - 1) + 0.5)
         summary[row, 2] = median + shift / kept
         summary[row, STD] = math.sqrt(max(square / kept - (shift / kept) ** 2, 0.0))
         for index in range(len(levels)):
-            count, end = 0, 0.0
-            while count < _NODES and cumulative[count] + levels[index] <= cumulative[-1]:
-                end = _position_of(cumulative, cumulative[count] + levels[index], int(end))
-                work[count] = _at(values, end) - values[count]
-                count += 1
-            start = _position_of_minimum(work, count)
-            end = _position_of(cumulative, _at(cumulative, start) + levels[index], 0)
-            summary[row, 4 + 2 * index] = _at(values, start)
-            summary[row, 5 + 2 * index] = _at(values, end)
+            start = _shortest_start(values, below, row, levels[index], work)
+            end = _position_of(below, row, _at(below, row, start) + levels[index])
+            summary[row, 4 + 2 * index] = _at(values, row, start)
+            summary[row, 5 + 2 * index] = _at(values, row, end)
     return summary
+
+
+@kernel
+def _shortest_start(
+    values: np.ndarray, below: np.ndarray, row: int, level: float, widths: np.ndarray
+) -> float:
+    """Return the position at which the shortest interval that holds `level` starts."""
+    # It ends no sooner than the first, and is no longer than the central one.
+    left = _at(values, row, _position_of(below, row, (1 - level) / 2))
+    right = _at(values, row, _position_of(below, row, (1 + level) / 2))
+    soonest = _position_of(below, row, below[row, 0] + level)
+    first = max(int(_position_of(values, row, _at(values, row, soonest) - (right - left))) - 1, 0)
+    node, end = first, int(soonest)
+    while node < _NODES and below[row, node] + level <= below[row, -1]:
+        wanted = below[row, node] + level
+        while end < _NODES - 2 and below[row, end + 1] < wanted:
+            end += 1
+        part = min((wanted - below[row, end]) / max(below[row, end + 1] - below[row, end], 1e-300), 1.0)
+        widths[node] = values[row, end] + part * (values[row, end + 1] - values[row, end]) - values[row, node]
+        node += 1
+    return _position_of_minimum(widths, first, node)
 
 
 @kernel

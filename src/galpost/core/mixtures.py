@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -58,28 +59,36 @@ class Mixtures:
     def quantities(self) -> tuple[Quantity, ...]:
         return reported(self.axes)
 
+    @cached_property
+    def _places(self) -> dict[str, tuple[int, Quantity]]:
+        return {quantity.name: (place, quantity) for place, quantity in enumerate(self.quantities)}
+
     def quantity(self, name: str) -> Quantity:
-        known = {quantity.name: quantity for quantity in self.quantities}
-        if name not in known:
-            raise RequestError(f"There is no quantity {name!r}. Choose from {', '.join(known)}.")
-        return known[name]
+        if name not in self._places:
+            raise RequestError(f"There is no quantity {name!r}. Choose from {', '.join(self._places)}.")
+        return self._places[name][1]
 
     def axis(self, name: str) -> int:
         """Return where a quantity lies along the last array axis."""
-        return self.axes.index(self.quantity(name))
+        return self._places[self.quantity(name).name][0]
 
     def marginal(self, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the weights, means and widths of the mixtures on one quantity's latent axis.
 
         A component's quantity is given that the component exists, and its weights are NaN where it cannot.
         """
-        if (multiples := magnitudes(self.axes).get(self.quantity(name))) is None:
-            means, loadings = self.means[:, :, self.axis(name)], self.factors[:, :, self.axis(name)]
+        if (axis := self.axis(name)) < len(self.axes):
+            means, loadings = self.means[:, :, axis], self.factors[:, :, axis]
         else:
+            multiples = magnitudes(self.axes)[self.quantity(name)]
             used = multiples.nonzero()[0]
             means = self.zeropoints[:, None] + self.means[:, :, used] @ multiples[used]
             loadings = multiples[used] @ self.factors[:, :, used]
-        weights, means, loadings = (part.astype(float) for part in (self.weights, means, loadings))
+        weights, means, loadings = (
+            self.weights.astype(float),
+            means.astype(float),
+            np.asarray(loadings, float),
+        )
         widths = np.sqrt(np.einsum("rca,rca->rc", loadings, loadings))
         if condition := condition_of(name, self.axes):
             _, places, spreads = self.marginal(condition.axis)
