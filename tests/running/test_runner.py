@@ -110,6 +110,19 @@ def test_interrupted_run_refuses_other_work(tmp_path):
     assert pixels(run(PixelJob(), source, output, overwrite=True)) == counted(13)
 
 
+@pytest.mark.parametrize("names", [("x", "y"), ("ra", "dec")])
+def test_an_images_targets_are_taken_beside_each_other(names):
+    rng = np.random.default_rng(0)
+    images, places = rng.integers(2, size=1800), rng.random((2, 1800))
+    columns = {
+        name: pa.array(values, mask=np.arange(1800) == 5) for name, values in zip(names, places, strict=True)
+    }
+    order = make_plan(Rows.of(pa.table({"file_name": images.astype(str), **columns})), batch_size=8).order
+    assert sorted(order) == list(range(1800))
+    assert np.count_nonzero(np.diff(images[order])) == 1
+    assert np.hypot(*np.diff(places[:, order])).mean() < 0.08  # in a random order, 0.52
+
+
 def test_a_later_release_resumes_a_run_with_the_same_model_under_any_name(tmp_path, monkeypatch):
     def with_model(job, name, digest):
         schema = with_provenance(job.schema.fget(job()), {"model": name, "model_sha256": digest})

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import product
 from tokenize import TokenError
 from typing import Any
 
@@ -30,9 +31,11 @@ _STRUCTURE = ("BITPIX", "NAXIS", "NAXIS1", "NAXIS2", "PCOUNT", "GCOUNT", "TFIELD
 _UNZIPPERS: dict[bytes, Callable[[str], Any]] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open}
 _LARGEST_ASINH = 40  # in asinh magnitudes, 1e16 times the noise
 _READ_WHOLE_BYTES = 1 << 18  # below this, reading a file is quicker than mapping it
-_RESIDENT_BYTES = 1 << 28  # of all mapped files: enough for the three planes of an HSC patch
+_RESIDENT_BYTES = 96 << 20  # of all mapped files: several strips of a patch, which the runner takes in turn
+_COUNTED_BYTES = 1 << 20  # the blocks in which that is counted
+_PAGED_BYTES = 1 << 16  # what Linux maps around a pixel that is read
 
-_resident: weakref.WeakKeyDictionary[mmap.mmap, int] = weakref.WeakKeyDictionary()
+_resident: weakref.WeakKeyDictionary[mmap.mmap, set[tuple[int, int]]] = weakref.WeakKeyDictionary()
 
 
 @dataclass(eq=False)
@@ -167,7 +170,7 @@ class _StoredPixels:
     def __getitem__(self, key: Any) -> np.ndarray:
         values = stored = self._stored[key]
         if isinstance(self._stored.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-            _note_use(self._stored.base, len(stored) * self._stored.strides[-2])
+            _note_use(self._stored.base, stored)
         if self._scale != 1 or self._zero:
             values = stored * np.float64(self._scale) + self._zero
         if self._blank is not None and (blank := stored == self._blank).any():
@@ -189,11 +192,15 @@ class _AsinhPixels:
         return self._offset + 2 * self._softening * np.sinh(0.4 * math.log(10) * values.astype(float))
 
 
-def _note_use(mapping: mmap.mmap, size: int) -> None:
+def _note_use(mapping: mmap.mmap, pixels: np.ndarray) -> None:
     """Hand mapped pages back now and then, so that neither a mosaic nor old patches fill the memory."""
-    _resident[mapping] = min(_resident.get(mapping, 0) + size, len(mapping))
     used = list(_resident.items())
-    if sum(size for _, size in used) > _RESIDENT_BYTES:
+    if sum(len(blocks) for _, blocks in used) * _COUNTED_BYTES > _RESIDENT_BYTES:
         _resident.clear()
         for other, _ in used:
             other.madvise(mmap.MADV_DONTNEED)
+    start, row = pixels.ctypes.data, pixels.strides[-2]
+    # Of a mosaic's long rows, only the pages about the window are mapped.
+    span = _COUNTED_BYTES * max(row // max(pixels.shape[-1] * pixels.itemsize, _PAGED_BYTES), 1)
+    blocks = range(start // span, (start + pixels.shape[-2] * row) // span + 1)
+    _resident.setdefault(mapping, set()).update(product(blocks, [start % row // _PAGED_BYTES]))

@@ -1,5 +1,6 @@
 """Dividing an input into partitions, so that the rows of one image are processed together."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -7,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from ..tables.identifiers import hashes
-from ..tables.rows import Rows, as_text
+from ..tables.rows import Rows, as_text, is_number
 
 _IMAGE = "file_name"
 _PARTITIONS = 256  # enough to balance a cluster, and to lose little when a run is stopped
 _MAX_ROWS = 2048
 _MAX_BATCHES = 64
+_FEWEST_SWEPT = 64  # targets in one image; fewer would not repay putting the result back in order
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Plan:
     """It depends on the input and the job alone, so any number of workers see the very same batches.
 
     Attributes:
-        order: The input's row numbers, grouped by image; None if they already are.
+        order: The input's row numbers, by image and then by place; None if they are so already.
         sizes: The number of rows in each partition of that order.
     """
 
@@ -30,6 +32,7 @@ class Plan:
 
 def make_plan(inputs: Rows, batch_size: int) -> Plan:
     order, ends = _group_by_image(inputs)
+    order = _sweep_images(inputs, order, ends)
     batches = min(len(inputs) // (_PARTITIONS * batch_size), _MAX_ROWS // batch_size, _MAX_BATCHES)
     size = max(batches, 1) * batch_size
     sizes, start = [], 0
@@ -70,3 +73,24 @@ def _group_by_image(inputs: Rows) -> tuple[np.ndarray | None, np.ndarray]:
         return None, ends
     _, first_rows, images, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     return np.argsort(first_rows[images], kind="stable"), np.cumsum(sizes[np.argsort(first_rows)])
+
+
+def _sweep_images(inputs: Rows, order: np.ndarray | None, ends: np.ndarray) -> np.ndarray | None:
+    """Take each image's targets strip by strip, so that one finds the pixels of the last in the caches."""
+    sizes = np.diff(ends, prepend=0)
+    numbers = {field.name for field in inputs.schema if is_number(field.type)}
+    names = next((pair for pair in (["x", "y"], ["ra", "dec"]) if numbers.issuperset(pair)), None)
+    if names is None or not (crowded := sizes >= _FEWEST_SWEPT).any():
+        return order
+    x, y = np.hstack(
+        [
+            np.array([column.to_numpy(zero_copy_only=False) for column in batch.columns], np.float32)
+            for batch in inputs.batches(names)
+        ]
+    )
+    order = np.arange(len(inputs)) if order is None else order
+    for end, size in zip(ends[crowded].tolist(), sizes[crowded].tolist(), strict=True):
+        rows = order[end - size : end]
+        rising = rows[np.argsort(y[rows], kind="stable")]
+        rows[:] = rising[np.lexsort((x[rising], np.arange(size) // math.isqrt(size)))]
+    return order
