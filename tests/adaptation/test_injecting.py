@@ -4,6 +4,7 @@ from astropy.io import fits
 from astropy.table import Table
 
 import galpost
+from galpost.inputs.targets import open_targets
 
 BRIGHT_AND_SMALL = """
 [[population]]
@@ -51,3 +52,12 @@ def test_an_image_too_shallow_for_the_recipe_is_flagged_and_the_others_are_used(
     assert rows["flags"].tolist() == ["", "failed", ""]
     assert "too faint" in rows["error"][1]
     assert len(made) == 4
+
+
+@pytest.mark.parametrize(("nucleus", "counts"), [(False, range(4)), (True, range(18, 31))])
+def test_nuclei_are_as_common_as_predict_expects(nucleus, counts, tmp_path):
+    sky = galpost.Images(np.random.default_rng(0).normal(0, 0.05, (48, 48)), pixel_scale=0.168, zeropoint=27)
+    galpost.inject(sky, tmp_path / "out", per_image=30, psf_fwhm_arcsec=0.6, nucleus=nucleus, workers=1)
+    assert (Table.read(tmp_path / "out" / "truth.csv")["nucleus_share"] > 0).sum() in counts
+    made = open_targets(tmp_path / "out" / "catalog.csv", {})
+    assert made.reader.read(next(made.rows()), 32).nucleus == nucleus

@@ -10,7 +10,7 @@ from galpost.adaptation.finetuning import split
 from galpost.adaptation.galfit import read_galfit
 from galpost.adaptation.labels import match_labels
 from galpost.adaptation.material import turned
-from galpost.core.quantities import STRUCTURE, Quantity
+from galpost.core.quantities import STANDARD, STRUCTURE, Quantity
 from galpost.inputs.targets import open_targets
 
 GALFIT = """
@@ -164,3 +164,35 @@ def test_sample_is_even_over_magnitude_and_keeps_paths_working(tmp_path):
     assert np.unique(chosen["mag"], return_counts=True)[1].tolist() == [3, 20, 20]
     moved = open_targets(tmp_path / "elsewhere" / "out.csv", {})
     assert moved.reader.read(next(moved.rows()), 32).image.shape == (1, 20, 20)
+
+
+def test_a_galfit_fit_gives_its_index_angle_components_and_nucleus(targets, tmp_path):
+    text = "A) b.fits\nH) 1 99 1 99\nJ) 25\n0) psf\n1) 50 50\n3) 20\n"
+    profile = "0) sersic\n1) 50 50\n3) {}\n4) {}\n5) {}\n9) 0.5\n10) 30\n"
+    (tmp_path / "galfit.01").write_text(text + profile.format(20, 6, 2.5))
+    (single,), *_ = match_labels(targets, tmp_path, STANDARD, None)
+    truth = single.truth(0.5, None)
+    assert [truth[name] for name in ("sersic_n", "angle_deg", "nucleus_share")] == pytest.approx(
+        [2.5, 30, 0.5]
+    )
+    north_along_x = np.array([[0, 0.5], [0.5, 0]])
+    assert single.truth(0.5, None, north_along_x)["angle_deg"] == pytest.approx(120)
+
+    (tmp_path / "galfit.01").write_text(text + profile.format(20, 6, 1) + profile.format(20, 2, 1))
+    (double,), *_ = match_labels(targets, tmp_path, STANDARD, None)
+    truth = double.truth(0.5, None)
+    assert (truth["disk_re_major_arcsec"], truth["bulge_re_major_arcsec"]) == (3, 1)
+    assert truth["nucleus_share"] == pytest.approx(1 / 3)
+    assert 1.2 < truth["sersic_n"] < 2
+
+
+def test_labels_of_absent_components_and_codes_for_no_value_are_dropped(targets):
+    labels = {"object_id": ["a", "b", "c"], "bt": [0, 1.0001, -99], "mag": [20] * 3, "nucleus_mag": [20] * 3}
+    labels |= {"disk_re_major_arcsec": [2] * 3, "bulge_re_major_arcsec": [1] * 3}
+    truths = [one.truth(1, None) for one in match_labels(targets, labels, STANDARD, None)[0]]
+    names = ("bt", "disk_re_major_arcsec", "bulge_re_major_arcsec", "nucleus_share")
+    assert [[one.get(name) for name in names] for one in truths] == [
+        [0, 2, None, 0.5],
+        [1, None, 1, 0.5],
+        [None, 2, 1, 0.5],
+    ]

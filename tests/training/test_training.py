@@ -108,7 +108,7 @@ def test_bfloat16_changes_training_slightly_and_prediction_not_at_all():
 
 @pytest.mark.parametrize("reuse", [1, 3])
 def test_the_pool_uses_every_example_about_equally(reuse):
-    chunks = (Examples(*[torch.arange(first, first + 10)] * 6) for first in range(0, 10**6, 10))
+    chunks = (Examples(*[torch.arange(first, first + 10)] * 7) for first in range(0, 10**6, 10))
     pool = Pool(chunks, 200, torch.device("cpu"))
     drawn = torch.cat([pool.draw(30, 200 + step * 30 / reuse).targets for step in range(300)])
     uses = drawn.bincount()[400:2400].float()
@@ -200,7 +200,7 @@ def test_widening_finds_how_far_each_range_of_brightness_is_off():
     targets[:, 0] = targets[:, 0].clip(0, 1)
     labels, conditions = torch.tensor(targets), torch.tensor(signal_to_noise)[:, None].expand(-1, 4)
     widening = best_widening(
-        posteriors, Examples(labels, labels, labels, labels, labels, conditions), Widening()
+        posteriors, Examples(labels, labels, labels, labels, labels, conditions, labels), Widening()
     )
     np.testing.assert_allclose(widening.at(np.array([5.0, 2000.0])), [[1, 1], [2, 2]], rtol=0.08)
     np.testing.assert_allclose(

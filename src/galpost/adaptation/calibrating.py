@@ -62,9 +62,7 @@ def calibrate(
     fresh = [galaxy for galaxy in labelled if galaxy.row["object_id"] not in seen]
     if not fresh:
         raise RequestError("The model was fine-tuned on all of these galaxies. Label others to calibrate on.")
-    examples = examples_from(
-        loaded, readable(targets.reader, fresh, loaded.recipe, loaded.recipe.network.window)
-    )
+    examples = examples_from(loaded, readable(targets.reader, fresh, loaded.recipe))
     signal_to_noise = examples.condition("signal_to_noise").numpy()
     posteriors = posteriors_for(loaded, examples)
     before = figures(posteriors.widened(loaded.widening.at(signal_to_noise)), examples)

@@ -22,21 +22,21 @@ from ..training.coverage import best_widening, calibrated_posteriors, posteriors
 from ..training.examples import CONDITIONS, Examples, SceneSource, collect, examples_from, stream
 from ..training.models import Model, load_model
 from ..training.optimisation import optimise
-from ..training.recipe import Recipe, RecipeName, recipe_values, validated
-from ..training.stages import TRAINING, SimulatedScenes, limits_of, prior_of, running
+from ..training.recipe import RecipeName
+from ..training.stages import TRAINING, SimulatedScenes, limits_of, running
 from .gains import FEWEST_TO_TRUST, Gains, figures
 from .labels import Labelled, Labels, match_labels
 from .material import CHUNK, InjectedScenes, LabelledScenes, readable
+from .successors import recipe_for, successor_of, tuned_prior
 
 Item = TypeVar("Item")
 
 _SHARES = (0.75, 0.05, 0.20)
-_STEPS, _BATCH, _EPOCHS, _PATIENCE = 700, 64, 20, 4
+_STEPS, _EPOCHS, _PATIENCE = 700, 20, 4
 _INJECTED_HELD_OUT = 2500
 _FIRST_STREAM = 10  # clear of the streams of train and simulate
 _FEWEST_LABELS, _MANY_LABELS, _PRIOR_SAMPLE = 10, 1000, 8000
 _ENOUGH_LABELS, _MOST_SPARED = 8000, 2000
-_FROM_RECIPE = ("population", "conditions", "largest_radius_pixels", "targets")
 
 
 class _Material(NamedTuple):
@@ -95,7 +95,7 @@ def finetune(
         raise RequestError("Injection makes its own labels. Give either `labels` or `inject=True`.")
     check_destination(Path(output), overwrite)
     targets, original = open_targets(source, options), load_model(model)
-    tuned = _successor(original, _recipe_for(original.recipe, recipe, seed, learning_rate))
+    tuned = successor_of(original, recipe_for(original.recipe, recipe, seed, learning_rate))
     material = (
         _injected(tuned, targets) if inject else _labelled(tuned, original, targets, labels, label_columns)
     )
@@ -111,7 +111,7 @@ def finetune(
         notes.append("Training did not improve on the validation galaxies, so the weights are unchanged.")
     else:
         tuned.round_weights()
-        tuned.prior = prior_of(tuned, material.sample)
+        tuned.prior = tuned_prior(tuned, material.sample)
     if material.calibration.size >= FEWEST_TO_TRUST:
         posteriors = posteriors_for(tuned, material.calibration)
         tuned.widening = best_widening(posteriors, material.calibration, tuned.widening)
@@ -140,35 +140,6 @@ def split(items: Sequence[Item], ids: Sequence[str], seed: int) -> tuple[list[It
     )
 
 
-def _recipe_for(old: Recipe, changes: RecipeName | None, seed: int, learning_rate: float | None) -> Recipe:
-    values, given = old.model_dump(), recipe_values(changes) if changes else {}
-    if unknown := given.keys() - values.keys():
-        raise RequestError(f"The recipe {changes} is not valid. It has the unknown key {min(unknown)!r}.")
-    values |= {key: given[key] for key in _FROM_RECIPE if key in given}
-    values["conditions"] = old.conditions.model_dump() | values["conditions"]
-    sgd = old.training.optimiser == "sgd"
-    usual_rate = old.training.learning_rate / 10 if sgd else 6e-5
-    values["training"] |= {"seed": seed, "learning_rate": learning_rate or usual_rate, "checks": 10}
-    values["training"] |= {"reuse": 1.0, "repeats": 1, "pool": 2048, "frozen": (), "bfloat16": False}
-    if not sgd:
-        values["training"] |= {"optimiser": "adamw", "batch_size": _BATCH, "weight_decay": 0.0}
-    return validated(values, f"The recipe {changes}" if changes else "The request")
-
-
-def _successor(original: Model, recipe: Recipe) -> Model:
-    """Return a copy of a model under a new recipe. New targets get a new output layer."""
-    model, weights = Model.untrained(recipe), original.network.state_dict()
-    if recipe.targets == original.axes:
-        model.widening, model.prior = original.widening, original.prior
-    else:
-        weights = {
-            name: value for name, value in weights.items() if not model.network.depends_on_targets(name)
-        }
-    model.network.load_state_dict(weights, strict=False)
-    model.history = list(original.history)
-    return model
-
-
 def _injected(model: Model, targets: Targets) -> _Material:
     rows = list(targets.rows())
     parts = split(rows, [row["object_id"] for row in rows], model.recipe.training.seed)
@@ -193,7 +164,7 @@ def _labelled(
     galaxies, flagged, unused = match_labels(targets, labels, model.axes, columns)
     if len(galaxies) < _FEWEST_LABELS:
         raise RequestError(f"Only {len(galaxies)} galaxies have usable labels. Use `inject=True`.")
-    recipe, window = model.recipe, model.network.settings.window
+    recipe = model.recipe
     training, validation, test = split(
         galaxies, [one.row["object_id"] for one in galaxies], recipe.training.seed
     )
@@ -212,7 +183,7 @@ def _labelled(
             f"{len(galaxies):,}, where {FEWEST_TO_TRUST / _SHARES[1]:,.0f} are needed. "
             "Label more, or inject simulated ones."
         )
-    source: SceneSource = LabelledScenes(targets.reader, training, recipe, window)
+    source: SceneSource = LabelledScenes(targets.reader, training, recipe)
     if model.network.settings.has_scores:
         unlabelled = _unlabelled(model, training)
         few = len(training) < _MANY_LABELS and model.axes == original.axes
@@ -220,7 +191,7 @@ def _labelled(
         count = 3 * CHUNK if few else CHUNK // 2 if unlabelled else CHUNK // 8
         source = _Rehearsing(source, SimulatedScenes(recipe, TRAINING), count, hidden)
     calibration, tested, sample = (
-        examples_from(model, readable(targets.reader, part, recipe, window))
+        examples_from(model, readable(targets.reader, part, recipe))
         for part in (validation + spared, test, training[:_PRIOR_SAMPLE])
     )
     checked = calibration.take(slice(len(validation)))
@@ -250,6 +221,7 @@ class _Rehearsing:
 
     def __call__(self, chunk: int) -> Iterator[Scene]:
         yield from self.labelled(chunk)
+        unknown = {axis.name: np.nan for axis in self.simulated.recipe.targets}
         chunks = (self.simulated(4 * chunk + part) for part in range(4))
         for scene in itertools.islice(itertools.chain.from_iterable(chunks), self.count):
-            yield replace(scene, truth=scene.truth | dict.fromkeys(self.hidden, np.nan))
+            yield replace(scene, truth=unknown | scene.truth | dict.fromkeys(self.hidden, np.nan))

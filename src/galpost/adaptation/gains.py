@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..analysis.scoring.outcomes import Outcome
+from ..analysis.scoring.outcomes import Outcome, nearest_turn
 from ..analysis.scoring.ranking import exact_ranks, tie_breakers
 from ..analysis.scoring.scores import Scores, in_brief
 from ..core.mixtures import Mixtures
@@ -33,14 +33,15 @@ class Gains:
 
     def __str__(self) -> str:
         formats = {"err68": ".4f", "bias": "+.4f", "cover68": ".1f", "cover95": ".1f"}
+        width = max(map(len, self.after), default=0)
         lines = [
             f"On {self.count:,} held-out galaxies, before -> after:",
-            " " * 18 + "".join(f"{key:>21}" for key in formats),
+            " " * width + "".join(f"{key:>21}" for key in formats),
         ]
         for name, after in self.after.items():
             before = self.before.get(name, dict.fromkeys(formats, np.nan))
             cells = (f"{before[key]:{spec}} -> {after[key]:{spec}}" for key, spec in formats.items())
-            lines.append(f"{name:<18}" + "".join(f"{cell:>21}" for cell in cells))
+            lines.append(f"{name:<{width}}" + "".join(f"{cell:>21}" for cell in cells))
         return "\n".join(lines + self.notes)
 
 
@@ -49,6 +50,7 @@ def figures(posteriors: Mixtures, examples: Examples) -> Scores:
     medians, shares, scores = posteriors.summaries(), tie_breakers(examples.size), {}
     for axis, targets in zip(posteriors.axes, examples.targets.numpy().astype(float).T, strict=True):
         if np.isfinite(labels := axis.from_latent(targets)).any():
+            labels = nearest_turn(axis, labels, medians[axis.name])
             ranks = exact_ranks(posteriors, axis.name, labels, shares)
             scores[axis.name] = in_brief(Outcome(axis, labels, medians[axis.name], {}, ranks))
     return scores

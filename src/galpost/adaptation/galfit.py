@@ -18,7 +18,7 @@ from ..inputs.file_names import IMAGE_EXTENSION
 from ..inputs.open_files import split_hdu
 from ..render.profiles import Component
 from ..render.sersic import INDEX_RANGE
-from ..render.structure import NO_POINTS, half_light_radius
+from ..render.structure import NO_POINTS, half_light_radius, structure_of
 
 _PARAMETERS = {"1": ("XC", "YC"), "3": ("MAG",), "4": ("RE",), "5": ("N",), "9": ("AR",), "10": ("PA",)}
 _FIXED_INDEX = {"sersic": None, "expdisk": 1.0, "devauc": 4.0}
@@ -29,7 +29,12 @@ _NOMINAL_ZEROPOINT = 25  # any will do for shares and radii
 _FAILURE_FLAGS = {"1", "2"}  # out of iterations; numerical trouble
 _NUMBER = re.compile(r"[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?")
 _BLOCK_DATA = "1"  # the HDU of an image block that has the image, and its header
-_LABELS = ("bt", "re_pixels", "re_major_pixels", "axis_ratio", "flux")
+IMAGE_ANGLE = "image_angle_deg"
+"""A label for the position angle from +y towards -x, whatever the WCS."""
+_LABELS = (
+    *("bt", "re_pixels", "re_major_pixels", "axis_ratio", "flux", "sersic_n", IMAGE_ANGLE),
+    *("disk_re_major_pixels", "bulge_re_major_pixels", "nucleus_share"),
+)
 
 
 class _Result(NamedTuple):
@@ -71,7 +76,7 @@ def read_galfit(paths: Iterable[Path], locate: Callable[[str], str | None] = lam
         except (KeyError, IndexError, ValueError) as error:
             raise RequestError(f"Cannot read {path} as GALFIT output ({error!r}). Leave it out.") from error
         name = Path(result.image.partition("[")[0]).name
-        rows[name] = {"file_name": name, **dict(zip(_LABELS, labels, strict=True))}
+        rows[name] = {"file_name": name, **dict.fromkeys(_LABELS, math.nan), **labels}
     return pa.Table.from_pylist(list(rows.values()))
 
 
@@ -123,31 +128,42 @@ def _read_parameters(path: Path, locate: Callable[[str], str | None]) -> _Result
     return _Result(settings["A"], settings["H"], zeropoint, False, profiles)
 
 
-def _labels(result: _Result) -> list[float]:
-    """Measure the profiles at the middle of the fitted region; all NaN for a fit that cannot be trusted."""
+def _labels(result: _Result) -> dict[str, float]:
+    """Measure the profiles at the middle of the fitted region; nothing for a fit that cannot be trusted."""
     left, right, bottom, top = map(float, re.findall(r"\d+", result.region))
     sources = [profile for profile in result.profiles if "MAG" in profile and "XC" in profile]
     places = np.array([complex(_value(source["XC"]), _value(source["YC"])) for source in sources])
-    unusable = [math.nan] * len(_LABELS)
     if result.failed or not sources:
-        return unusable
+        return {}
     centre = places[abs(places - complex(left + right, bottom + top) / 2).argmin()]
     own = [source for source, place in zip(sources, places, strict=True) if abs(place - centre) < 3]
-    if any(source["type"] not in _FIXED_INDEX or "*" in "".join(source.values()) for source in own):
-        return unusable
-    parts = [_component(source) for source in own]
-    if not all(
+    points, profiles = ([one for one in own if (one["type"] == "psf") == wanted] for wanted in (True, False))
+    if any("*" in "".join(one.values()) for one in own) or {one["type"] for one in profiles} - {
+        *_FIXED_INDEX
+    }:
+        return {}
+    parts = [_component(source) for source in profiles]
+    if not parts or not all(
         p.axis_ratio >= _THINNEST and p.radius >= _SMALLEST and INDEX_RANGE[0] <= p.n <= INDEX_RANGE[1]
         for p in parts
     ):
-        return unusable
+        return {}
     fluxes = np.array([part.flux for part in parts])
     axis_ratio = float(np.average([part.axis_ratio for part in parts], weights=fluxes))
     angle = float(np.average(np.unwrap([part.angle for part in parts], period=np.pi), weights=fluxes))
-    radii = (half_light_radius(parts, NO_POINTS, ratio, angle) for ratio in (1.0, axis_ratio))
-    bulge = _bulge(parts, [source["type"] for source in own])
-    bt = math.nan if bulge is None else bulge.flux / fluxes.sum()
-    return [bt, *radii, axis_ratio, fluxes.sum() * 10 ** (0.4 * (result.zeropoint - _NOMINAL_ZEROPOINT))]
+    radius, major = (half_light_radius(parts, NO_POINTS, ratio, angle) for ratio in (1.0, axis_ratio))
+    labels = {"re_pixels": radius, "re_major_pixels": major, "axis_ratio": axis_ratio}
+    labels["flux"] = fluxes.sum() * 10 ** (0.4 * (result.zeropoint - _NOMINAL_ZEROPOINT))
+    labels[IMAGE_ANGLE] = math.degrees(angle) % 180 - 90
+    if len(parts) == 1 and profiles[0]["type"] == "sersic":
+        labels["sersic_n"] = parts[0].n
+    if bulge := _bulge(parts, [source["type"] for source in profiles]):
+        disk = parts[1 - parts.index(bulge)]
+        labels |= {"bt": bulge.flux / fluxes.sum(), "sersic_n": structure_of(disk, bulge).sersic_n}
+        labels |= {"disk_re_major_pixels": disk.radius, "bulge_re_major_pixels": bulge.radius}
+    if nucleus := sum(map(_flux, points)):  # a fit without one does not say that there is none
+        labels["nucleus_share"] = nucleus / (nucleus + fluxes.sum())
+    return labels
 
 
 def _bulge(parts: list[Component], kinds: list[str]) -> Component | None:
@@ -165,9 +181,12 @@ def _bulge(parts: list[Component], kinds: list[str]) -> Component | None:
 def _component(source: dict[str, str]) -> Component:
     radius = _value(source["RE"]) * (_RADIUS_IN_SCALE_LENGTHS if source["type"] == "expdisk" else 1)
     index = _FIXED_INDEX[source["type"]] or _value(source["N"])
-    flux = 10 ** (0.4 * (_NOMINAL_ZEROPOINT - _value(source["MAG"])))
     angle = math.radians(_value(source["PA"]) + 90)
-    return Component(flux, 0.0, 0.0, radius, index, _value(source["AR"]), angle)
+    return Component(_flux(source), 0.0, 0.0, radius, index, _value(source["AR"]), angle)
+
+
+def _flux(source: dict[str, str]) -> float:
+    return 10 ** (0.4 * (_NOMINAL_ZEROPOINT - _value(source["MAG"])))
 
 
 def _value(text: str) -> float:

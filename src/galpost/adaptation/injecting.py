@@ -16,6 +16,7 @@ from ..commands.runner import Options, run
 from ..core.cutout import Cutout
 from ..core.errors import RequestError
 from ..core.options import PathName
+from ..core.quantities import NUCLEUS_PRIORS
 from ..core.randomness import stream
 from ..files.folder_output import CATALOG, TRUTH, check_folder
 from ..files.guard import guarded
@@ -36,12 +37,16 @@ _MAX_PER_IMAGE = 10_000  # a row's truths are all held in memory
 
 @dataclass(frozen=True)
 class InjectJob:
-    """Writes `per_image` cutouts for each row. Its result lists them."""
+    """Writes `per_image` cutouts for each row. Its result lists them.
+
+    With `rows_nuclei`, nuclei are as common as each row's prior says, in place of the recipe.
+    """
 
     recipe: Recipe
     folder: Path
     per_image: int
     seed: int
+    rows_nuclei: bool
     window, batch_size = injection.WINDOW, 16
 
     @property
@@ -52,7 +57,8 @@ class InjectJob:
     def fields(self) -> list[pa.Field]:
         """What there is to say about each cutout: its ID, its row of an input table, and its truth."""
         truth = (described(name, pa.float64()) for name in TRUTH_NAMES)
-        return [pa.field("object_id", pa.string()), *cutout_fields(self.bands), *truth]
+        nucleus = described("nucleus", pa.bool_(), description="Whether one is expected")
+        return [pa.field("object_id", pa.string()), *cutout_fields(self.bands), nucleus, *truth]
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -66,10 +72,12 @@ class InjectJob:
         for cutout in cutouts:
             dice = Dice(int(stream(self.seed, cutout.stem, "inject").integers(2**63)))
             made.append([])
-            for number, scene in enumerate(islice(injected(dice, self.recipe, cutout), self.per_image)):
+            changes = {"nucleus": NUCLEUS_PRIORS[cutout.nucleus]} if self.rows_nuclei else {}
+            recipe = self.recipe.model_copy(update=changes)
+            for number, scene in enumerate(islice(injected(dice, recipe, cutout), self.per_image)):
                 name = f"{cutout.stem}-{number}"
                 row = write_cutout(replace(scene.cutout, stem=name), self.folder, self.bands)
-                made[-1].append({"object_id": name, **row, **scene.truth})
+                made[-1].append({"object_id": name, **row, "nucleus": cutout.nucleus or None, **scene.truth})
         return pa.record_batch([made, [""] * len(made)], self.schema)
 
 
@@ -90,7 +98,7 @@ def inject(
     Args:
         source: The images, as for `predict`. They need a PSF and a zero point.
         output: A folder for the cutouts, their input table ``catalog.csv``, and ``truth.csv``.
-        recipe: Gives the population; by default that of the bundled model.
+        recipe: Gives the population; by default the bundled model's, with nuclei as `predict` expects them.
         per_image: How many cutouts to make from each row.
         seed: Keys the galaxies.
         options: How to read the input and run the job.
@@ -113,7 +121,7 @@ def inject(
             raise RequestError(f"The recipe has {len(loaded.band)} bands. Give as many in `bands`.")
         loaded = loaded.model_copy(update={"band": tuple(Band(name=name) for name in bands)})
     prepare = partial(check_folder, folder, options.get("overwrite", False))
-    job = InjectJob(loaded, folder, per_image, seed)
+    job = InjectJob(loaded, folder, per_image, seed, recipe is None)
     rows = run(job, source, None, prepare, **options).read()
     made = pa.Table.from_struct_array(rows["injected"].combine_chunks().flatten())
     if len(made):

@@ -1,5 +1,6 @@
 """Matching the rows of an input with their labels."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,20 +12,22 @@ import pyarrow as pa
 from ..analysis.matching import match_ids
 from ..analysis.selection import Selection, select_all
 from ..analysis.translation import lacking, open_table
+from ..core.cutout import NORTH_UP
 from ..core.errors import RequestError
-from ..core.quantities import FLUX, MAG, Quantity
+from ..core.quantities import ANGLE, FLUX, MAG, NUCLEUS_MAG, NUCLEUS_SHARE, STANDARD, Quantity, condition_of
 from ..inputs.open_files import split_hdu
 from ..inputs.reader import FileReader
 from ..inputs.settings import Row
 from ..inputs.targets import Targets
-from .galfit import is_galfit_output, read_galfit
+from .galfit import IMAGE_ANGLE, is_galfit_output, read_galfit
 
 Labels = Any
 """A table or its file's name, GALFIT output files, or a folder of them."""
 
-_HARMLESS_FLAGS = {"", "no_zeropoint"}
-_PIXELS = {"re_pixels": "re_arcsec", "re_major_pixels": "re_major_arcsec"}
-_DERIVED = {MAG.name: FLUX.name, **_PIXELS}
+_HARMLESS_FLAGS = {"", "no_zeropoint", "nucleus"}
+_PIXELS = {one.name.replace("arcsec", "pixels"): one.name for one in STANDARD if one.scaling == "length"}
+_DERIVED = {MAG.name: FLUX.name, NUCLEUS_MAG.name: NUCLEUS_SHARE.name, IMAGE_ANGLE: ANGLE.name, **_PIXELS}
+_ROUNDING = 0.01  # a share further than this outside 0 to 1 is a code for no value
 
 
 class Labelled(NamedTuple):
@@ -33,12 +36,26 @@ class Labelled(NamedTuple):
     row: Row
     values: dict[str, float]
 
-    def truth(self, pixel_scale: float, zeropoint: float | None) -> dict[str, float]:
-        """Return the values, with those that depend on the image's scale and zero point filled in."""
-        derived = {_PIXELS[name]: self.values[name] * pixel_scale for name in _PIXELS if name in self.values}
-        if MAG.name in self.values and zeropoint is not None:
-            derived[FLUX.name] = 10 ** (0.4 * (zeropoint - self.values[MAG.name]))
-        return derived | self.values
+    def truth(
+        self, pixel_scale: float, zeropoint: float | None, sky_matrix: np.ndarray | None = None
+    ) -> dict[str, float]:
+        """Return the values, with those that depend on the image's scale, zero point and WCS filled in."""
+        given = self.values
+        truth = {_PIXELS[name]: given[name] * pixel_scale for name in _PIXELS if name in given}
+        if IMAGE_ANGLE in given:
+            turn = math.radians(given[IMAGE_ANGLE])
+            east, north = (NORTH_UP if sky_matrix is None else sky_matrix) @ (-math.sin(turn), math.cos(turn))
+            truth[ANGLE.name] = math.degrees(math.atan2(east, north))
+        if MAG.name in given and zeropoint is not None:
+            truth[FLUX.name] = 10 ** (0.4 * (zeropoint - given[MAG.name]))
+        if NUCLEUS_MAG.name in given and MAG.name in given:
+            truth[NUCLEUS_SHARE.name] = 1 / (1 + 10 ** (0.4 * (given[NUCLEUS_MAG.name] - given[MAG.name])))
+        truth |= given
+        # A fit gives a component's radius if it exists, even where it finds that it does not.
+        for name in list(truth):
+            if (needs := condition_of(name, STANDARD)) and truth.get(needs.axis) == needs.threshold:
+                del truth[name]
+        return truth
 
 
 def match_labels(
@@ -71,6 +88,10 @@ def match_labels(
             f"{table.name} has none of the columns {', '.join(wanted)}. "
             "Give `labels`, or name a column as in `label_columns={'re_arcsec': 'NAME'}`."
         )
+    for axis in axes:
+        if axis.name in values and axis.transform in ("fraction", "logit", "share"):
+            own = values[axis.name]
+            values[axis.name] = np.where(abs(own - 0.5) < 0.5 + _ROUNDING, own.clip(0, 1), np.nan)
     known = np.isfinite(list(values.values())).any(0)
     flagged = np.zeros(len(table), bool)
     if "flags" in table and "error" in table:  # as galpost writes them; other programs' flags differ

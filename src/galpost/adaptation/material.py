@@ -7,10 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.cutout import Cutout
+from ..core.cutout import NORTH_UP, Cutout
 from ..core.errors import RequestError, RowError
+from ..core.quantities import NUCLEUS_PRIORS, RE, RE_MAJOR
+from ..field.binning import binned
 from ..inputs.settings import Row
 from ..inputs.targets import Reader
+from ..network.predictor import binning_for
 from ..simulation import injection
 from ..simulation.draws import Dice
 from ..simulation.galaxies import Undrawable
@@ -23,15 +26,21 @@ _SCENES_PER_IMAGE = 8
 _ATTEMPTS = 200
 
 
-def readable(reader: Reader, galaxies: Sequence[Labelled], recipe: Recipe, window: int) -> Iterator[Scene]:
-    """Yield the scene of each galaxy whose files can be read."""
+def readable(reader: Reader, galaxies: Sequence[Labelled], recipe: Recipe) -> Iterator[Scene]:
+    """Yield the scene of each galaxy whose files can be read, as `predict` would show it to the network."""
     unknown = {axis.name: math.nan for axis in recipe.targets}
+    knows_binned = RE_MAJOR in recipe.targets and any(one.binning[-1] > 1 for one in recipe.instrument)
     for galaxy in galaxies:
         try:
-            cutout = reader.read(galaxy.row, window)
+            cutout = reader.read(galaxy.row, recipe.network.window)
+            truth = galaxy.truth(cutout.pixel_scale, cutout.zeropoint, cutout.sky_matrix)
+            radius = truth.get(RE_MAJOR.name, truth.get(RE.name, 0)) / cutout.pixel_scale
+            if knows_binned and radius > 0:
+                binning, wide = binning_for(cutout, radius)
+                cutout = binned(wide, binning)
         except RowError:
             continue
-        yield Scene(cutout, unknown | galaxy.truth(cutout.pixel_scale, cutout.zeropoint))
+        yield Scene(cutout, unknown | truth | {"nucleus_prior": NUCLEUS_PRIORS[cutout.nucleus]})
 
 
 @dataclass(frozen=True)
@@ -41,11 +50,10 @@ class LabelledScenes:
     reader: Reader
     galaxies: Sequence[Labelled]
     recipe: Recipe
-    window: int
 
     def __call__(self, chunk: int) -> Iterator[Scene]:
         dice = Dice(self.recipe.training.seed, chunk)
-        for scene in readable(self.reader, dice.choices(self.galaxies, k=CHUNK), self.recipe, self.window):
+        for scene in readable(self.reader, dice.choices(self.galaxies, k=CHUNK), self.recipe):
             yield replace(scene, cutout=turned(scene.cutout, dice.randrange(4), dice.chance(0.5)))
 
 
@@ -60,7 +68,7 @@ def turned(cutout: Cutout, quarters: int, flip: bool) -> Cutout:
 
     height, width = cutout.image.shape[1:]
     x, y = width - 1 - cutout.x if flip else cutout.x, cutout.y
-    north_up = np.diag([-cutout.pixel_scale, cutout.pixel_scale])
+    north_up = NORTH_UP * cutout.pixel_scale
     sky_matrix = (north_up if cutout.sky_matrix is None else cutout.sky_matrix) * [-1 if flip else 1, 1]
     for _ in range(quarters):
         x, y, height, width = y, width - 1 - x, width, height
@@ -84,7 +92,10 @@ def injected(dice: Dice, recipe: Recipe, cutout: Cutout) -> Iterator[Scene]:
     """Yield scenes of the recipe's galaxies, each added on its own to this image."""
     try:
         for scene in scenes_on(dice, injection.matched_to(recipe, cutout), injection.sky_from(cutout)):
-            yield replace(scene, cutout=replace(scene.cutout, psf_from_fwhm=cutout.psf_from_fwhm))
+            yield replace(
+                scene,
+                cutout=replace(scene.cutout, psf_from_fwhm=cutout.psf_from_fwhm, nucleus=cutout.nucleus),
+            )
     except Undrawable as error:  # the other images may be deeper
         raise RowError(str(error), "failed") from None
 

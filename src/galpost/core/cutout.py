@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 DEFAULT_PSF_ERROR = 0.01  # what surveys' PSF models achieve at a galaxy's own position and colour
+NORTH_UP = np.diag([-1.0, 1.0])
+"""The directions that stand in for a `Cutout.sky_matrix` where there is no WCS."""
 
 
 class FinePsf(NamedTuple):

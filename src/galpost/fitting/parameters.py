@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.cutout import NORTH_UP
 from ..core.errors import RequestError, RowError
 from ..render.sersic import INDEX_RANGE
 from .beliefs import LARGEST_NUCLEUS
@@ -19,7 +20,6 @@ End = float | str
 AskedLimits = Mapping[str, tuple[End, End]]
 
 SHAPE_NAMES = {RADIUS: "re_major_arcsec", INDEX: "n", RATIO: "axis_ratio", ANGLE: "angle_deg"}
-_NORTH_UP = np.array([[-1.0, 0.0], [0.0, 1.0]])
 _ANY, _POSITIVE = (-math.inf, math.inf), (1e-300, math.inf)
 _IN_WORDS = {_ANY: "finite", _POSITIVE: "finite and above 0"}
 _SHAPE_RANGES = {RADIUS: _POSITIVE, INDEX: INDEX_RANGE, RATIO: (0.01, 1.0), ANGLE: (-360.0, 360.0)}
@@ -116,7 +116,7 @@ class Units:
 
     @property
     def _to_sky(self) -> np.ndarray:
-        return _NORTH_UP if self.stamp.cutout.sky_matrix is None else self.stamp.cutout.sky_matrix
+        return NORTH_UP if self.stamp.cutout.sky_matrix is None else self.stamp.cutout.sky_matrix
 
     @property
     def parity(self) -> float:

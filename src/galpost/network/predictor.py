@@ -174,13 +174,18 @@ def _rebinned(
     changes = {}
     for row in np.flatnonzero(large | (binnings > 1)).tolist():
         radius = posteriors[row : row + 1].summary(RE_MAJOR.name, np.zeros(0))[0, 0] / scales[row]
-        binning = min(math.ceil(radius / _LARGEST_BINNED_RADIUS), _MOST_BINNING)
-        wide = cutouts[row].wider(binning * WINDOW)
-        # Binning gains nothing once the window holds the whole image.
-        binning = min(binning, math.ceil(max(wide.image.shape) / WINDOW))
+        binning, wide = binning_for(cutouts[row], radius)
         if not 1 / _BINNING_SLACK < binning / binnings[row] < _BINNING_SLACK:
             changes[row] = binning, binned(wide, binning)
     return changes
+
+
+def binning_for(cutout: Cutout, radius_pixels: float) -> tuple[int, Cutout]:
+    """Return the binning that suits a galaxy of this semi-major radius, and as wide a cutout as it needs."""
+    binning = min(math.ceil(radius_pixels / _LARGEST_BINNED_RADIUS), _MOST_BINNING)
+    wide = cutout.wider(binning * WINDOW)
+    # Binning gains nothing once the window holds the whole image.
+    return min(binning, math.ceil(max(wide.image.shape) / WINDOW)), wide
 
 
 @lru_cache(maxsize=8)

@@ -41,6 +41,9 @@ def matched_to(simulation: Simulation, cutout: Cutout) -> Simulation:
         min(simulation.instrument, key=lambda one: abs(math.log(one.pixel_scale / cutout.pixel_scale)))
     )
     errors = simulation.conditions.model_dump(include={"offset", "psf_stretch"})
+    if errors["psf_stretch"] == (1, 1):  # the PSF is then as wrong as the network is told that it may be
+        reach = min(math.sqrt(3) * cutout.psf_uncertainty, 0.5)
+        errors["psf_stretch"] = (1 - reach, 1 + reach)
     conditions = Conditions(
         stamp_pixels=((max(side, 12),) * 2,), noise_map=cutout.sigma is not None, **errors
     )

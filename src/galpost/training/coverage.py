@@ -3,21 +3,25 @@
 import numpy as np
 
 from ..core.mixtures import Mixtures
-from ..core.quantities import LEVELS
+from ..core.quantities import LEVELS, NONE_BELOW, NUCLEUS_SHARE
 from ..core.ranks import rank_span
 from ..network.engines import posteriors_from
+from ..network.predictor import with_nucleus_prior
 from ..network.widening import Widening
 from .examples import Examples
 from .models import Model
 
 _FACTORS = np.exp(np.linspace(np.log(0.6), np.log(6), 93))
 _GALAXIES_PER_KNOT, _MOST_KNOTS = 1500, 6
+_FEWEST_LABELS = 30  # with fewer, a width is uncertain by more than calibration usually changes it
 
 
 def posteriors_for(model: Model, examples: Examples) -> Mixtures:
     """Return the model's posteriors before any widening, in the units of the examples' targets."""
-    output = model.infer(examples.planes, examples.features)
-    return posteriors_from(model.axes, output)
+    posteriors = posteriors_from(model.axes, model.infer(examples.planes, examples.features))
+    if NUCLEUS_SHARE not in model.axes:
+        return posteriors
+    return with_nucleus_prior(posteriors, model.recipe.nucleus, examples.nucleus_prior.numpy())
 
 
 def calibrated_posteriors(model: Model, examples: Examples) -> Mixtures:
@@ -45,14 +49,15 @@ def coverage(posteriors: Mixtures, targets: np.ndarray) -> np.ndarray:
 def best_widening(posteriors: Mixtures, examples: Examples, former: Widening) -> Widening:
     """Calibrate separately in as many ranges of signal-to-noise as the examples can support.
 
-    A target that none of the examples has a label for keeps its `former` widening.
+    A target with few labels, or a nucleus's share with few nuclei, keeps its `former` widening.
     """
     signal_to_noise, targets = examples.condition("signal_to_noise").numpy(), examples.targets.numpy()
     count = min(max(examples.size // _GALAXIES_PER_KNOT, 1), _MOST_KNOTS)
     groups = np.array_split(np.argsort(signal_to_noise), count)
     knots = np.array([max(float(np.median(signal_to_noise[rows])), 1.0) for rows in groups])
     found = np.array([_best_factors(posteriors[rows], targets[rows]) for rows in groups])
-    factors = np.where(np.isnan(targets).all(0), former.at(knots), found)
+    lowest = [NONE_BELOW if axis.transform == "share" else -np.inf for axis in posteriors.axes]
+    factors = np.where((targets > lowest).sum(0) < _FEWEST_LABELS, former.at(knots), found)
     return Widening(signal_to_noise=knots.tolist(), factors=factors.tolist())
 
 

@@ -32,6 +32,7 @@ class Examples(NamedTuple):
         natural: The same in pixels and units of the noise, as the prior is stated.
         scores: The values of `SCORES`.
         conditions: The values of `CONDITIONS`.
+        nucleus_prior: The probability of a nucleus among galaxies like this one.
     """
 
     planes: Tensor
@@ -40,6 +41,7 @@ class Examples(NamedTuple):
     natural: Tensor
     scores: Tensor
     conditions: Tensor
+    nucleus_prior: Tensor
 
     @property
     def size(self) -> int:
@@ -69,8 +71,8 @@ def examples_from(model: Model, scenes: Iterable[Scene]) -> Examples:
             continue
         radius = scene.truth.get(RE_MAJOR.name, math.nan) / scene.cutout.pixel_scale
         known = {**inputs[-1].readings._asdict(), "radius_pixels": radius, **dict.fromkeys(SCORES, math.nan)}
-        known |= scene.truth
-        names = (*(axis.name for axis in model.axes), *SCORES, *CONDITIONS)
+        known |= {"nucleus_prior": model.recipe.nucleus} | scene.truth
+        names = (*(axis.name for axis in model.axes), *SCORES, *CONDITIONS, "nucleus_prior")
         if missing := [name for name in names if name not in known]:
             raise RequestError(
                 f"There are no labels for the target {missing[0]}. Choose from {', '.join(scene.truth)}."
@@ -81,8 +83,8 @@ def examples_from(model: Model, scenes: Iterable[Scene]) -> Examples:
         raise RequestError(
             "None of the training galaxies could be measured. Check the images' masks and sizes."
         )
-    values, scores, conditions = np.split(
-        np.array(labels, float), np.cumsum([len(model.axes), len(SCORES)]), 1
+    values, scores, conditions, priors = np.split(
+        np.array(labels, float), np.cumsum([len(model.axes), len(SCORES), len(CONDITIONS)]), 1
     )
     with np.errstate(all="ignore"):
         targets = np.column_stack([axis.to_latent(values[:, index]) for index, axis in enumerate(model.axes)])
@@ -94,7 +96,7 @@ def examples_from(model: Model, scenes: Iterable[Scene]) -> Examples:
     return Examples(
         torch.from_numpy(np.stack([one.planes for one in inputs])).half(),
         torch.from_numpy(np.stack([one.features for one in inputs])),
-        *(torch.from_numpy(part).float() for part in (targets, natural, scores, conditions)),
+        *(torch.from_numpy(part).float() for part in (targets, natural, scores, conditions, priors[:, 0])),
     )
 
 

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..core.quantities import ANGLE, BULGE_RE, DISK_RE, SERSIC_N
+from ..core.quantities import ANGLE, BULGE_RE, DISK_RE, NONE_BELOW, NUCLEUS_SHARE, SERSIC_N
 from .architecture import Output
 from .examples import Examples
-from .likelihood import joint_log_likelihood, marginal_log_likelihoods
+from .likelihood import Mixture, joint_log_likelihood, marginal_log_likelihoods
 from .models import Model
 from .multiscale import SMALLEST_CROP
 
@@ -22,6 +22,8 @@ def losses(model: Model, examples: Examples) -> tuple[Tensor, Tensor]:
     """Return each example's training loss, and the negative log probability of its labels alone."""
     output = model.network(examples.planes.float(), examples.features)
     axes, labels = model.axes, examples.targets
+    if NUCLEUS_SHARE in axes:
+        output = output._replace(mixture=_with_own_priors(model, output.mixture, examples))
     surprise = -joint_log_likelihood(output.mixture, labels, axes)
     if output.scores is None:
         return surprise, surprise
@@ -47,6 +49,13 @@ def losses(model: Model, examples: Examples) -> tuple[Tensor, Tensor]:
     return total.clamp(max=_GROSS_LOSS) + _GROSS_LOSS * (
         total.clamp(min=_GROSS_LOSS) / _GROSS_LOSS
     ).log(), surprise
+
+
+def _with_own_priors(model: Model, mixture: Mixture, examples: Examples) -> Mixture:
+    """Real galaxies have fewer nuclei than the recipe's, whose prior prediction takes the network to keep."""
+    has_one = mixture.means[..., model.axes.index(NUCLEUS_SHARE)] > NONE_BELOW
+    change = examples.nucleus_prior.logit() - examples.nucleus_prior.new_tensor(model.recipe.nucleus).logit()
+    return mixture._replace(log_weights=(mixture.log_weights + has_one * change[:, None]).log_softmax(1))
 
 
 def _crop_error(model: Model, output: Output, examples: Examples) -> Tensor:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core import psf_widths
-from ...core.cutout import Cutout
+from ...core.cutout import NORTH_UP, Cutout
 from ...core.marginals import unwrapped
 from ...core.quantities import ANGLE, AXIS_RATIO, BT, FLUX, MAG, NUCLEUS_SHARE, RE, RE_MAJOR, SERSIC_N
 from ...core.ranks import END_WIDTH
@@ -50,7 +50,6 @@ _STEPS, _SETTLED = 12, 0.03
 _STRIDES = np.array([1.0, 2.0, 2.0, 0.5, 0.5, 0.2, 0.6])  # over which the image is roughly linear
 _LOWEST = np.array([-np.inf] * 4 + [math.log(sersic.INDEX_RANGE[0]), 0.01, -np.inf])
 _HIGHEST = np.array([np.inf] * 4 + [math.log(sersic.INDEX_RANGE[1]), 1.0, np.inf])
-_NORTH_UP = np.array([[-1.0, 0.0], [0.0, 1.0]])
 USUAL_FWHM = 4.0
 """In pixels: where the search for an unknown PSF's width starts."""
 
@@ -179,7 +178,7 @@ class _Reported:
             return None
         if column.endswith(ANGLE.name):
             east_north = math.sin(math.radians(value)), math.cos(math.radians(value))
-            matrix = _NORTH_UP if self.cutout.sky_matrix is None else self.cutout.sky_matrix
+            matrix = NORTH_UP if self.cutout.sky_matrix is None else self.cutout.sky_matrix
             x, y = np.linalg.solve(matrix, east_north)
             value, spread = math.atan2(y, x), math.radians(spread)
         elif column.endswith((FLUX.name, "_arcsec", "_n")):
