@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from ..core.errors import RequestError, RowError
 from .plan import cut
-from .workers import LocalPool, one_thread
+from .workers import LocalPool, keep_freed_memory, one_thread
 
 if TYPE_CHECKING:
     from .cluster import DaskPool
@@ -110,6 +110,7 @@ def _while_short(
     task: BoundJob, partitions: Iterator[Partition], rows: int, workers: Workers
 ) -> Generator[Partition, None, int]:
     """Work here until done or until workers would finish sooner, and return how many of them to start."""
+    keep_freed_memory()
     with one_thread():
         for turn, (index, inputs) in enumerate(partitions):
             start = time.perf_counter()

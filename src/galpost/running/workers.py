@@ -105,6 +105,14 @@ def _exit_with(parent: int) -> None:
     os._exit(1)
 
 
+def keep_freed_memory() -> None:
+    """Do for this process most of what `_ENVIRONMENT` does for workers.
+
+    glibc keeps up to twice the largest block that it has seen freed, if that is under 32 MB (see mallopt(3)).
+    """
+    bytes(31 << 20)
+
+
 def use_gpu(choose: Callable[[int], int]) -> None:
     """Where PyTorch is in use and has several GPUs, make ``cuda`` mean one of them in this thread."""
     if (torch := sys.modules.get("torch")) and (count := torch.cuda.device_count()) > 1:
