@@ -41,7 +41,7 @@ def test_the_psf_follows_the_stars_and_no_galaxy_is_taken_for_one(field, tmp_pat
     assert (tmp_path / "psf.png").stat().st_size > 10_000
 
 
-@pytest.mark.parametrize("width", [1.1, 2])
+@pytest.mark.parametrize("width", [0.7, 1.1, 2])
 def test_an_undersampled_psf_is_recovered_between_the_pixels_with_its_wings(width):
     optics = galsim.OpticalPSF(width, obscuration=0.3, coma1=0.03)
     sharp = galsim.InterpolatedImage(optics.drawImage(nx=201, ny=201, scale=0.25, method="no_pixel"))

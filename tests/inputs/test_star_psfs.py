@@ -1,3 +1,5 @@
+import pickle
+
 import fitsio
 import galsim
 import numpy as np
@@ -6,8 +8,8 @@ import pytest
 from drawn_fields import SEEING, pixels, sigma, sky_cards, star_field
 
 import galpost
-from galpost.field import star_psf
-from galpost.inputs.star_psfs import StarPsfs
+from galpost.field import star_psf, star_search, tiling
+from galpost.inputs import star_psfs
 from galpost.inputs.targets import open_targets
 
 
@@ -58,10 +60,11 @@ def test_a_width_alone_gives_way_to_the_stars(field, width, flags):
 def test_a_lone_star_overrules_only_a_psf_that_is_wider():
     image = star_field(1, 15, side=300, fluxes=(3e3, 9e3))[0]
     assert [bool(given(image, SEEING.dilate(by)).flags) for by in (0.8, 1.05, 1.25)] == [False, False, True]
+    assert sigma(given(image, SEEING.dilate(1.25)).psfs[0]) == pytest.approx(sigma(pixels(SEEING)), rel=0.02)
 
 
 def test_a_small_cutout_is_not_searched(field, monkeypatch):
-    monkeypatch.delattr(star_psf, "build_psf")
+    monkeypatch.delattr(star_search, "find_stars")
     assert read(galpost.Images(field[0][:256, :256], pixel_scale=0.2)).psfs is None
 
 
@@ -70,14 +73,43 @@ def test_a_band_without_stars_leaves_all_without_a_psf(field):
     assert read(galpost.Images(cube[None], pixel_scale=0.2), bands=["i", "g"]).psfs is None
 
 
-def test_processes_that_share_a_folder_build_once(field, tmp_path, monkeypatch):
+def test_processes_that_share_a_folder_search_and_build_once(field, tmp_path, monkeypatch):
+    monkeypatch.setattr(star_psfs, "_LARGE_PIXELS", 0)
     targets = open_targets(field[1], {})
-    frame = targets.reader.frame(next(targets.rows()))
-    first = StarPsfs(tmp_path).choose(None, frame, 30, 70, None)
+    frame, parent = targets.reader.frame(next(targets.rows())), targets.reader.star_psfs
+    first = parent.choose(None, frame, 30, 70, None)
+    parent.shared.share_in(tmp_path)
     monkeypatch.delattr(star_psf, "build_psf")
-    second = StarPsfs(tmp_path).choose(None, frame, 30, 70, None)
+    monkeypatch.delattr(star_search, "find_stars")
+    second = pickle.loads(pickle.dumps(parent)).choose(None, frame, 30, 70, None)
     np.testing.assert_array_equal(first.psf.pixels, second.psf.pixels)
-    assert (first.psf.error, first.stars.number) == (second.psf.error, second.stars.number)
+    assert (first.psf.error, len(first.stars)) == (second.psf.error, len(second.stars))
+
+
+def test_a_psf_that_agrees_needs_no_model(field, monkeypatch):
+    monkeypatch.delattr(star_psf, "build_psf")
+    assert given(field[0], SEEING).psf_error < 0.006
+
+
+def test_an_undersampled_psf_agrees_with_its_stars_wherever_in_a_pixel_they_lie():
+    sharp = galsim.Moffat(2, fwhm=0.9)
+    image = star_field(20, 10, lambda x, y: sharp, side=400)[0]
+    assert given(image, sharp).psf_error < 0.015
+    assert given(image, sharp.dilate(1.2)).flags == {"psf_mismatch"}
+
+
+def test_a_lone_point_source_is_not_its_own_psf():
+    image, (star,), galaxies = star_field(1, 15, side=300, fluxes=(3e3, 9e3))
+    cutouts = [read(galpost.Images(image, pixel_scale=0.2, x=x, y=y)) for x, y in (star, galaxies[0])]
+    assert [cutout.psfs is None for cutout in cutouts] == [True, False]
+
+
+def test_a_cell_without_stars_borrows_a_psf(field, monkeypatch):
+    monkeypatch.setattr(tiling, "CELL", 450)
+    image = np.hstack([np.random.default_rng(0).normal(size=(450, 450)), field[0]])
+    cutout = read(galpost.Images(image, pixel_scale=0.2, x=50, y=50))
+    assert sigma(cutout.psfs[0]) == pytest.approx(sigma(pixels(SEEING)), rel=0.005)
+    assert cutout.psf_error > 0.05
 
 
 def test_results_are_the_same_for_other_rows_and_workers_and_with_the_saved_psf(field, tmp_path):

@@ -18,7 +18,6 @@ from ..inputs.arrays import CutoutReader
 from ..inputs.named_files import NamedFiles
 from ..inputs.reader import FileReader
 from ..inputs.settings import checked_options
-from ..inputs.star_psfs import StarPsfs
 from ..inputs.targets import Source, open_targets
 from ..running.checkpoint import open_checkpoint
 from ..running.dispatch import Workers
@@ -101,7 +100,7 @@ def run(
                 checkpoint = stack.enter_context(open_checkpoint(path, identity, overwrite))
             if isinstance(targets.reader, FileReader):
                 folder = checkpoint.folder if checkpoint else stack.enter_context(TemporaryDirectory())
-                targets.reader.star_psfs = StarPsfs(Path(folder).absolute())
+                targets.reader.star_psfs.shared.share_in(Path(folder))
             # Batches have further columns, which only the reader needs.
             private = next(targets.batches(1)).schema
             inputs = Rows.streamed(private, len(targets), lambda: targets.batches(_INPUT_BATCH_ROWS))

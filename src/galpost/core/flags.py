@@ -131,7 +131,7 @@ WARNINGS = (
     Flag(
         "psf_mismatch",
         f"The image's stars differ from the given PSF in width or shear, by over {PSF_TOLERANCE:.1%} and "
-        "their own error. The row was measured with the PSF that they give",
+        "their own error. The row was measured with the width that they show",
     ),
     Flag(
         "noise_mismatch",

@@ -8,8 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..images.frames import Frame
-from .noise import relative_scatter
-from .sky import block_sums
+from .sky import block_sums, significance_in_bins
 from .sources import BODIES, SOURCES, bridged, extract
 from .tiling import Tile, tiles, whole
 
@@ -35,7 +34,7 @@ def find_sources(frame: Frame) -> np.ndarray:
         # The rim of a saturated core would otherwise be several sources.
         light = bridged(tile.light, tile.mask)
         light[tile.mask & (light < _BRIDGED_SIGNIFICANCE)] = 0
-        scales = [_binned(light, size) for size in _BINS]
+        scales = [significance_in_bins(light, size) for size in _BINS]
         sources = _sources(extract(light, SOURCES)[0], 1, 1 / scales[0][1])
         sources = sources[sources["significance"] > _LEAST_SIGNIFICANCE]
         for size, (binned, noise) in zip(_BINS, scales, strict=True):
@@ -46,13 +45,6 @@ def find_sources(frame: Frame) -> np.ndarray:
         sources["y"] += tile.bottom
         found.append(sources[tile.own.holds(sources["x"], sources["y"])])
     return np.concatenate(found)
-
-
-def _binned(light: np.ndarray, size: int) -> tuple[np.ndarray, float]:
-    """Return sums in bins, in units of their noise, and how far correlation has raised that."""
-    sums = block_sums(light, size) / size
-    noise = float(np.fmax(relative_scatter(sums, np.ones_like(sums), sums == 0, 2, 4000), 1))
-    return sums / noise, noise
 
 
 def _sources(found: np.ndarray, size: int, gain: float) -> np.ndarray:

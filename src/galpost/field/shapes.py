@@ -14,12 +14,11 @@ _FWHM = 2 * math.sqrt(2 * math.log(2))
 _LEAST_VARIANCE = 2.0  # of the weight, in pixels squared; a narrower one feels the pixel grid far more
 _MOST_VARIANCE = 100.0  # a FWHM of 24 pixels, beyond any usable PSF
 _WIDER = 2.5
-_OVERTONE = 1.5  # what a cosine leaves of the grid's effect, over its square, for diffraction patterns
-_ALIASED_WIDTH, _ALIASED_SIGNIFICANCE, _FEWEST_ALIASED = (
-    2.2,
-    50,
-    4,
-)  # sources that show the pixel grid's effect
+_NOISE = 2.0  # a shape's error times its significance, allowing for wings and for correlated noise
+_MATCHED_WIDTH = 2.8  # pixels; a narrower source is measured under a wider weight, which adds noise
+_ALIASED_WIDTH = 2.2  # pixels; a wider source looks the same wherever in a pixel it lies
+_BRIGHT, _FEWEST = 50, 4  # the significance and number of sources that show the aliasing
+_UNFOLLOWED = 5.0  # times its square: what a cosine leaves of a diffraction pattern's aliasing
 
 
 def shapes_at(light: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -34,24 +33,29 @@ def psf_shape(psf: np.ndarray) -> np.void:
     return shape
 
 
-def without_aliasing(shapes: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return the shapes as they would be on average over the places in a pixel, and the scatter left.
+def aliasing(shapes: np.ndarray) -> float:
+    """Return the share by which an undersampled source spreads along an axis where it straddles two pixels.
 
-    An undersampled star looks wider along an axis where it straddles two pixels. Shears show by how much,
-    so no width is used to bring the widths together.
+    Shears show it, so no width is used to bring the widths together.
     """
-    across, up = np.cos(2 * np.pi * np.array([shapes["x"], shapes["y"]]))
-    narrow = shapes["width"] < _ALIASED_WIDTH
-    telling = narrow & (shapes["significance"] > _ALIASED_SIGNIFICANCE) & (abs(across - up) > 0.1)
-    if np.count_nonzero(telling) < _FEWEST_ALIASED:
-        return shapes, 0.0
-    lever = (across - up)[telling]
-    slope = np.quantile(shapes["e1"][telling] / lever, 0.5, weights=abs(lever), method="inverted_cdf")
-    mended, gain = shapes.copy(), 1 + (shapes["width"] / _FWHM) ** 2 / _LEAST_VARIANCE
-    swelling = 1 + narrow * np.clip(slope, -0.4, 0) * (across + up)
-    mended["e1"] = shapes["e1"] * swelling - narrow * slope * (across - up)
-    mended["width"] /= swelling ** (gain / 2)
-    return mended, _OVERTONE * float(slope) ** 2
+    lever = np.cos(2 * np.pi * shapes["y"]) - np.cos(2 * np.pi * shapes["x"])
+    telling = (shapes["width"] < _ALIASED_WIDTH) & (shapes["significance"] > _BRIGHT) & (abs(lever) > 0.1)
+    if np.count_nonzero(telling) < _FEWEST:
+        return 0.0
+    slopes, weights = shapes["e1"][telling] / lever[telling], abs(lever[telling])
+    return float(np.quantile(slopes, 0.5, weights=weights, method="inverted_cdf").clip(0, 0.25))
+
+
+def measures(shapes: np.ndarray, aliased: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return rows of log width, e1, e2 and wings, averaged over the places in a pixel, and their noise."""
+    width, phases = shapes["width"], 2 * np.pi * np.array([shapes["x"], shapes["y"]])
+    share = aliased * (width < _ALIASED_WIDTH)
+    across, up = -share * np.cos(phases)
+    swelling, gain = 1 + across + up, 1 + (width / _FWHM) ** 2 / _LEAST_VARIANCE
+    values = np.log(width / swelling ** (gain / 2)), shapes["e1"] * swelling - across + up
+    noise = _NOISE * np.maximum(_MATCHED_WIDTH / width, 1) / shapes["significance"]
+    noise = np.hypot(noise, _UNFOLLOWED * share**2)
+    return np.array([*values, shapes["e2"], shapes["wings"]]).T, np.repeat(noise[:, None], 4, 1)
 
 
 @kernel

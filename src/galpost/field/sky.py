@@ -10,6 +10,7 @@ from ..core.errors import RowError
 from .noise import relative_scatter, typical_value, uniform_noise
 
 MESH = 128  # pixels; far wider than most galaxies, whose light would pass for sky
+_STEP = 4  # pixels between those of a sample
 _NEARBY = 256  # pixels a side; the sky of a target
 _BIN, _PATCH = 3, 8  # pixels a side: of about one PSF, and of several
 _SAMPLES = 4000  # give the scatter to under 2%
@@ -65,19 +66,39 @@ def noise_ratio(cutout: Cutout, band: int = 0) -> float:
     return math.nan if cutout.sigma is None else measure_sky(*window_pixels(cutout, band, _NEARBY)).scatter
 
 
-def significance(image: np.ndarray, mask: np.ndarray) -> np.ndarray | None:
-    """Return a whole image less its varying sky, in units of its varying noise; None if it has no noise."""
+def significance(image: np.ndarray, mask: np.ndarray, rough: bool = False) -> np.ndarray | None:
+    """Return a whole image less its varying sky, in units of its varying noise; None if it has no noise.
+
+    A `rough` sky is from a sample of the pixels, as the noise always is, and is good to 2% of that.
+    """
     import sep
 
-    if mask.all():
-        return None
+    def meshed(values: np.ndarray, bad: np.ndarray, step: int) -> sep.Background:
+        return sep.Background(*map(np.ascontiguousarray, (values, bad)), bw=MESH // step, bh=MESH // step)
+
+    def spread(values: np.ndarray) -> np.ndarray:
+        return values.repeat(_STEP, 1)[:, : image.shape[1]].repeat(_STEP, 0)[: len(image)]
+
     # The noise is measured, so that a wrongly scaled noise map can neither hide sources nor invent them.
     # Differences hold none of a large galaxy's light, which would pass for noise.
-    steps, gaps = (image - np.roll(image, 2, 1)) / np.float32(math.sqrt(2)), mask | np.roll(mask, 2, 1)
-    sky, noise = (sep.Background(*planes, bw=MESH, bh=MESH) for planes in ((image, mask), (steps, gaps)))
-    return (
-        (image - sky.back()) / np.maximum(noise.rms(), noise.globalrms / 4) if noise.globalrms > 0 else None
-    )
+    rows, columns = slice(0, None, _STEP), np.arange(0, image.shape[1], _STEP)
+    sample, bad = image[rows, columns], mask[rows, columns]
+    beside = rows, (columns + 2) % image.shape[1]
+    if (gaps := bad | mask[beside]).all():
+        return None
+    noise = meshed((sample - image[beside]) / np.float32(math.sqrt(2)), gaps, _STEP)
+    if not noise.globalrms > 0:
+        return None
+    light = image - (spread(meshed(sample, bad, _STEP).back()) if rough else meshed(image, mask, 1).back())
+    light /= spread(np.maximum(noise.rms(), noise.globalrms / 4))
+    return np.asarray(light)
+
+
+def significance_in_bins(light: np.ndarray, size: int) -> tuple[np.ndarray, float]:
+    """Return a `significance` in bins, and by how much correlation has raised their noise."""
+    sums = block_sums(light, size) / size
+    noise = float(np.fmax(relative_scatter(sums, uniform_noise(sums.shape), sums == 0, 2, _SAMPLES), 1))
+    return sums / noise, noise
 
 
 def block_sums(image: np.ndarray, size: int) -> np.ndarray:

@@ -6,18 +6,17 @@ Nothing real is narrower than a star, and all stars are alike: they form a sharp
 import numpy as np
 from scipy.special import ndtr
 
-from .shapes import without_aliasing
+from .shapes import aliasing, measures
 from .trends import fit_trend
 
 _LEAST_SIGNIFICANCE = 50  # below it, compact galaxies cannot be told from stars
-_NOISE = 2.0  # a shape's error times its significance, allowing for wings and for correlated noise
-_MATCHED_WIDTH = 2.8  # pixels; a narrower source is measured under a wider weight, which adds noise
+_MOST_SOURCES = 3000  # the brightest; fainter ones would add only time
 _NARROWEST = 1.0  # pixels; the pixel's own response is nearly as wide
 _HIT_WIDTH, _HIT_WINGS = 1.8, 1.02  # a cosmic ray is narrow and ends sharply, as no optics' image does
 _MOST_SHEAR = 0.3
 _SPREAD = 0.03  # of stars' widths over an image
 _STAR_SHARES = np.array([0.15, 0.7])  # among bright sources, far from the Milky Way and near it
-_JUNK_DENSITY = 0.02  # for each unit of log width
+_JUNK_DENSITY = 0.005  # for each unit of log width
 _GALAXY_EXCESS, _GALAXY_SPREAD = 0.3, 0.15  # in log width, of the half of galaxies that are barely resolved
 _SCATTER = 0.008, 0.02  # the least and most of true stars' width, shear and wings about their trends
 _SHEAR_SCATTER = 0.015  # more than stars show about their trend, even where a mosaic's exposures end
@@ -37,12 +36,10 @@ def choose_stars(shapes: np.ndarray, places: np.ndarray) -> np.ndarray:
     """
     hit = (shapes["width"] < _HIT_WIDTH) & (shapes["wings"] < _HIT_WINGS)
     real = np.flatnonzero((shapes["width"] > _NARROWEST) & ~hit & (shapes["significance"] > 0))
-    real = real[np.argsort(-shapes["significance"][real], kind="stable")]
-    (shapes, aliasing), places = without_aliasing(shapes[real]), places[real]
-    values = np.c_[np.log(shapes["width"]), shapes["e1"], shapes["e2"], shapes["wings"]]
-    noise = _NOISE * np.maximum(_MATCHED_WIDTH / shapes["width"], 1) / shapes["significance"]
-    errors = np.repeat(np.hypot(noise, aliasing)[:, None], 4, 1)
-    is_round = np.hypot(shapes["e1"], shapes["e2"]) < _MOST_SHEAR
+    real = real[np.argsort(-shapes["significance"][real], kind="stable")[:_MOST_SOURCES]]
+    shapes, places = shapes[real], places[real]
+    values, errors = measures(shapes, aliasing(shapes))
+    is_round = np.hypot(values[:, 1], values[:, 2]) < _MOST_SHEAR
     bright = is_round & (shapes["significance"] > _LEAST_SIGNIFICANCE)
     if not bright.any():
         return real[:0]

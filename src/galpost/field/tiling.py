@@ -1,6 +1,8 @@
 """Dividing an image of any size into parts that fit in memory."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import pairwise, product
 from typing import NamedTuple
 
@@ -11,7 +13,7 @@ from .sky import MESH, significance
 
 TILE = 2048  # pixels a side; searching one takes about 200 MB
 CELL = 4300  # holds a 4k detector or a survey's patch, over which a polynomial can follow the PSF
-_MARGIN = 2 * MESH  # a multiple of it, so that neighbouring tiles agree about the sky
+_MARGIN = 2 * MESH  # so that neighbouring tiles agree about the sky, and see a large galaxy whole
 
 
 class Area(NamedTuple):
@@ -39,18 +41,29 @@ class Area(NamedTuple):
         """Return rows of x and y as -1 to 1 across the area."""
         return np.asarray((positions - self.middle) / self.half_sides)
 
+    @lru_cache(maxsize=64)  # noqa: B019 (an area is four numbers)
+    def divided(self, side: int) -> tuple["Area", ...]:
+        """Return the fewest equal parts of at most this side."""
+
+        def spans(start: int, stop: int) -> Iterator[tuple[int, int]]:
+            count = math.ceil((stop - start) / side)
+            return pairwise(start + (stop - start) * step // count for step in range(count + 1))
+
+        parts = product(spans(self.bottom, self.top), spans(self.left, self.right))
+        return tuple(Area(left, bottom, right, top) for (bottom, top), (left, right) in parts)
+
 
 def whole(frame: Frame) -> Area:
     return Area(0, 0, frame.shape[1], frame.shape[0])
 
 
-def cells(frame: Frame) -> list[Area]:
-    """Return the fewest equal parts of an image that may each have a PSF of their own."""
-    rows, columns = (
-        pairwise(side * step // -(-side // CELL) for step in range(-(-side // CELL) + 1))
-        for side in frame.shape
-    )
-    return [Area(left, bottom, right, top) for (bottom, top), (left, right) in product(rows, columns)]
+def cells(frame: Frame) -> tuple[Area, ...]:
+    """Return the parts of an image that may each have a PSF of their own."""
+    return whole(frame).divided(CELL)
+
+
+def nearest_first(areas: Iterable[Area], x: float, y: float) -> list[Area]:
+    return sorted(areas, key=lambda area: math.dist(area.middle, (x, y)))
 
 
 class Tile(NamedTuple):
@@ -63,13 +76,13 @@ class Tile(NamedTuple):
     own: Area  # what it answers for, in the whole image's pixels
 
 
-def tiles(frame: Frame, area: Area) -> Iterator[Tile]:
-    """Yield the parts of an area that hold any data."""
-    for bottom, left in product(range(area.bottom, area.top, TILE), range(area.left, area.right, TILE)):
-        own = Area(left, bottom, min(left + TILE, area.right), min(bottom + TILE, area.top))
-        rows, columns = (slice(max(low - _MARGIN, 0), high + _MARGIN) for low, high in (own[1::2], own[::2]))
+def tiles(frame: Frame, area: Area, rough: bool = False) -> Iterator[Tile]:
+    """Yield the parts of an area that hold any data. `rough` ones do for bright stars, and have no margin."""
+    margin = 0 if rough else _MARGIN
+    for own in area.divided(TILE):
+        rows, columns = (slice(max(low - margin, 0), high + margin) for low, high in (own[1::2], own[::2]))
         image, mask, _ = frame.section(rows, columns)
         mask = mask | (image == 0)  # padding, which would pass for a sky without noise
-        if (light := significance(image, mask)) is not None:
+        if (light := significance(image, mask, rough)) is not None:
             light[mask] = 0
             yield Tile(light, mask, columns.start, rows.start, own)

@@ -1,5 +1,6 @@
 """How the stars' shapes change across an image, as far as the stars can show it."""
 
+import math
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -13,6 +14,7 @@ _STARS_PER_TERM = 2.5
 _SLOPES = (1e-4, 0.01, 0.04)  # from the middle to an edge: none, a good telescope's, and changing seeing
 _DECAYS = (0.1, 0.6)  # of each degree's terms against the last's: nearly a plane, and rippled
 _SCATTERS = (0.002, 0.005, 0.012, 0.03)  # about the trend, beyond the noise
+_TRIED_ERRORS = np.geomspace(0.003, 0.2, 60)  # stars' colours alone set them 0.3% from a galaxy's PSF
 
 
 class Trend(NamedTuple):
@@ -63,3 +65,11 @@ def fit_trend(places: np.ndarray, values: np.ndarray, errors: np.ndarray) -> Tre
     leverage = np.einsum("cts,st->cs", solving[best], design)
     held_out = residuals[best] / (1 - leverage) if len(places) > 1 else np.zeros_like(values.T)
     return Trend(degree, coefficients[best].T, held_out.T)
+
+
+def held_out_error(held_out: np.ndarray, noise: np.ndarray) -> float:
+    """Return a trend's error: the scatter of held-out values beyond their noise, and their mean's noise."""
+    # Student's t keeps a few stars with hidden companions from speaking for the model.
+    variances = noise**2 + _TRIED_ERRORS[:, None] ** 2
+    misfits = (5 * np.log1p(held_out**2 / variances / 4) + np.log(variances)).sum(1)
+    return math.hypot(_TRIED_ERRORS[misfits.argmin()], (noise**-2).sum() ** -0.5)

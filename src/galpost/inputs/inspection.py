@@ -118,7 +118,7 @@ def _facts(reader: FileReader, row: Row, cutout: Cutout) -> dict[str, Fact]:
         }
         found |= {topic: found[topic]._replace(origin=origin) for topic, origin in sources.items() if origin}
         choice = reader.psf_choice(Band(band, settings, frame), *_place(cutout, index), scale)
-        found["stars"] = _stars(choice, frame, settings.get("psf_error") == 0)
+        found["stars"] = _stars(choice, frame)
         if choice.from_stars and cutout.psfs:
             found["PSF"] = found["PSF"]._replace(origin="the image's stars")
         facts |= {f"{band} {topic}" if len(reader.bands) > 1 else topic: f for topic, f in found.items()}
@@ -131,20 +131,18 @@ def _place(cutout: Cutout, band: int) -> tuple[float, float]:
     return own.x + own.origin[0], own.y + own.origin[1]
 
 
-def _stars(choice: Choice, frame: Frame, is_exact: bool) -> Fact:
+def _stars(choice: Choice, frame: Frame) -> Fact:
     if choice.stars is None:
-        if is_small(frame) or (is_exact and choice.psf):
-            return Fact(
-                None, f"not sought, as {'the image is small' if is_small(frame) else '`psf_error` is 0'}"
-            )
-        return Fact(0, "none that can be told from galaxies")
-    text = f"{choice.stars.number}, which fix the PSF's width to {choice.stars.model.error:.1%}"
+        return Fact(None, f"not sought, as {'the image is small' if is_small(frame) else '`psf_error` is 0'}")
+    if not choice.stars:
+        return Fact(0, "none nearby that can be told from galaxies")
+    text = f"{len(choice.stars)}, which fix the PSF's width to {choice.stars.error:.1%}"
     if math.isfinite(choice.excess):
         change = math.expm1(choice.excess)
         text += f". They are {abs(change):.0%} {'wider' if change > 0 else 'narrower'} than the given PSF"
         is_flagged = choice.psf and "psf_mismatch" in choice.psf.flags
         text += ", so rows are flagged psf_mismatch" if is_flagged else ", and so agree with it"
-    return Fact(choice.stars.number, text)
+    return Fact(len(choice.stars), text)
 
 
 def _position(row: Row, frame: Frame, cutout: Cutout) -> Fact:

@@ -1,61 +1,46 @@
 """Choosing between the PSF that was given and the one that an image's stars show."""
 
-import hashlib
 import math
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
-import filelock
 import numpy as np
 
 from ..core.flags import PSF_TOLERANCE
-from ..field.shapes import psf_shape
-from ..field.tiling import Area, cells
-from ..files.atomic import atomic_path
+from ..field.tiling import Area, cells, nearest_first
+from ..files.shared_arrays import Arrays, SharedArrays
 from ..images.frames import Frame
 from ..images.psf_models import PolynomialPsf
-from ..images.psfs import ReadPsf
+from ..images.psfs import ReadPsf, modelled_psf
+
+if TYPE_CHECKING:
+    from ..field.star_search import Stars
 
 _SMALL_PIXELS = 256 * 256  # a cutout no larger has too few sources to tell a star from a galaxy
+_LARGE_PIXELS = 512 * 512  # a smaller image has one worker, as a rule, and a survey has millions of them
 _TELLING_ERROR = 0.015  # stars that fix the width less well may be compact galaxies, and so too wide
-_REMEMBERED = 128  # models: all of a mosaic's cells in a few bands
-
-
-class Stars(NamedTuple):
-    """The PSF of one cell of an image, and how many stars it is made from."""
-
-    model: PolynomialPsf
-    number: int
+_MANY = 8  # stars, among which a quasar's host no longer shows in the PSF
 
 
 class Choice(NamedTuple):
     """The PSF to measure with.
 
     Attributes:
-        stars: What the image has of its own at the target; None if nothing, or if it was not searched.
-        excess: The stars' width over the given PSF's, as a logarithm; NaN unless there are both.
+        stars: Those in the target's part of the image; None if they were not sought.
+        excess: Their width over the given PSF's, as a logarithm; NaN unless there are both.
     """
 
     psf: ReadPsf | None
     from_stars: bool = False
-    stars: Stars | None = None
+    stars: "Stars | None" = None
     excess: float = math.nan
 
 
 class StarPsfs:
-    """Builds each cell's PSF when a target first needs it. A pickled copy shares only the `folder`.
+    """Finds each cell's stars when a target first needs them, and fits their PSF only if it is to be used."""
 
-    Attributes:
-        folder: Where the processes of a run leave the PSFs for each other, so that each is built once.
-    """
-
-    def __init__(self, folder: Path | None = None) -> None:
-        self.folder = folder
-        self._built: dict[str, Stars | None] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return StarPsfs, (self.folder,)
+    def __init__(self) -> None:
+        self.shared = SharedArrays()
 
     def choose(
         self,
@@ -70,57 +55,85 @@ class StarPsfs:
 
         `allowed` is the error of the given PSF's width, if the user has stated one.
         """
-        if is_small(frame) or (given and allowed == 0) or (stars := self._at(frame, x, y)) is None:
+        if is_small(frame) or (given and allowed == 0):
             return Choice(given)
-        own, error = stars.model.at(x, y), stars.model.error or 0.0
+        cell, *others = nearest_first(cells(frame), x, y)
+        stars = self._stars(frame, cell)
         if given is None:
-            return Choice(own, True, stars)
-        seen, stated = psf_shape(own.pixels), psf_shape(given.pixels)
-        excess = math.log(seen["width"] / stated["width"])
-        shear = 0 if guessed else math.hypot(seen["e1"] - stated["e1"], seen["e2"] - stated["e2"])
+            model = self._model(frame, _other_than(stars, x, y)) or self._borrowed(frame, cell, others)
+            return Choice(model and model.at(x, y), bool(model), stars)
+        if not stars:
+            return Choice(given, False, stars)
+        excess, shear = stars.against(given.pixels, x, y)
         # The FWHM of another profile is a looser measure of the same width.
-        tolerance = PSF_TOLERANCE * (1 + guessed) + 2 * math.hypot(error, allowed or 0)
-        is_telling = error < _TELLING_ERROR
-        if not (excess > -tolerance and (not is_telling or max(excess, shear) < tolerance)):
-            return Choice(own._replace(flags=own.flags | {"psf_mismatch"}), True, stars, excess)
-        if not is_telling:
-            return Choice(given, False, stars, excess)
-        checked = given._replace(error=max(given.error or 0, math.hypot(excess, error)))
-        return Choice(own if guessed else checked, guessed, stars, excess)
+        tolerance = PSF_TOLERANCE * (1 + guessed) + 2 * math.hypot(stars.error, allowed or 0)
+        is_telling = stars.error < _TELLING_ERROR
+        agrees = excess > -tolerance and (not is_telling or max(excess, 0 if guessed else shear) < tolerance)
+        model = self._model(frame, stars) if is_telling and (guessed or not agrees) else None
+        psf, error = given, max(given.error or 0, math.hypot(excess, stars.error))
+        if model:
+            psf = model.at(x, y)
+        elif not agrees and math.isfinite(excess):
+            psf = _resized(given, excess, math.hypot(excess / 2, stars.error))
+        elif agrees and is_telling:
+            psf = given._replace(error=error)
+        flags = psf.flags if agrees else psf.flags | {"psf_mismatch"}
+        return Choice(psf._replace(flags=flags), bool(model), stars, excess)
 
-    def _at(self, frame: Frame, x: float, y: float) -> Stars | None:
-        cell = min(cells(frame), key=lambda cell: math.dist(cell.middle, (x, y)))
-        layers = frame.image, frame.noise and frame.noise[1], frame.mask and frame.mask.layer
-        key = repr([cell, *(layer and layer.name for layer in layers)])
-        if key not in self._built:
-            if len(self._built) >= _REMEMBERED:
-                del self._built[next(iter(self._built))]
-            self._built[key] = self._shared(key, lambda: _build(frame, cell))
-        return self._built[key]
+    def _stars(self, frame: Frame, cell: Area) -> "Stars":
+        from ..field import star_search  # SciPy's filters take a while to load
 
-    def _shared(self, key: str, build: Callable[[], Stars | None]) -> Stars | None:
-        if self.folder is None or not self.folder.is_dir():  # as on a cluster's node with a disk of its own
-            return build()
-        # Named as scratch, which a resumed run clears: the image may have been mended since.
-        path = self.folder / f".{hashlib.sha256(key.encode(errors='replace')).hexdigest()}.partial.npz"
-        with filelock.FileLock(path.with_suffix(".lock")):
-            if not path.exists():
-                stars = build()
-                parts: dict[str, Any] = {} if stars is None else vars(stars.model) | {"number": stars.number}
-                with atomic_path(path) as temporary:
-                    np.savez(temporary, **parts)
-                return stars
-        with np.load(path) as file:
-            parts = {name: part if part.ndim else part.item() for name, part in file.items()}
-        return Stars(number=parts.pop("number"), model=PolynomialPsf(**parts)) if parts else None
+        return self.shared.get(
+            (*_names(frame), cell),
+            lambda: {"shapes": star_search.find_stars(frame, cell).shapes},
+            lambda parts: star_search.Stars(parts["shapes"], cell),
+            _is_large(frame),
+        )
+
+    def _model(self, frame: Frame, stars: "Stars") -> PolynomialPsf | None:
+        def build() -> Arrays:
+            from ..field.star_psf import build_psf  # as do its solvers
+
+            return vars(built.model) if (built := build_psf(frame, stars)) else {}
+
+        if not stars:
+            return None
+        key = *_names(frame), stars.area, stars.shapes["x"][:_MANY].tobytes()
+        return self.shared.get(
+            key, build, lambda parts: PolynomialPsf(**parts) if parts else None, _is_large(frame)
+        )
+
+    def _borrowed(self, frame: Frame, cell: Area, others: list[Area]) -> PolynomialPsf | None:
+        for other in nearest_first(others, *cell.middle):
+            if model := self._model(frame, self._stars(frame, other)):
+                from ..field.star_psf import borrowed
+
+                return borrowed(model, cell)
+        return None
 
 
 def is_small(frame: Frame) -> bool:
     return math.prod(frame.shape) <= _SMALL_PIXELS
 
 
-def _build(frame: Frame, cell: Area) -> Stars | None:
-    from ..field.star_psf import build_psf  # SciPy's solvers take a while to load
+def _is_large(frame: Frame) -> bool:
+    return math.prod(frame.shape) > _LARGE_PIXELS
 
-    built = build_psf(frame, cell)
-    return built and Stars(built.model, len(built.fit.stamps))
+
+def _names(frame: Frame) -> list[str | None]:
+    layers = frame.image, frame.noise[1] if frame.noise else None, frame.mask.layer if frame.mask else None
+    return [layer and layer.name for layer in layers]
+
+
+def _other_than(stars: "Stars", x: float, y: float) -> "Stars":
+    """Leave a target out of a few stars, since a quasar that is its own PSF has no host."""
+    if not 0 < len(stars) < _MANY:
+        return stars
+    return replace(stars, shapes=stars.shapes[np.hypot(*(stars.positions - (x, y)).T) > stars.width])
+
+
+def _resized(psf: ReadPsf, excess: float, error: float) -> ReadPsf:
+    """Return a PSF at the stars' width. Its own wings are better than those of one or two."""
+    pixels, oversampling = psf.fine or (psf.pixels, 1)
+    resized = modelled_psf(pixels, "at the stars' width", oversampling * math.exp(-excess), error)
+    return resized._replace(flags=psf.flags)

@@ -36,7 +36,7 @@ def stars_figure(parts: Sequence[StarPsf], shape: tuple[int, ...], name: str) ->
             lw=0.6,
             ms=2.5,
         )
-    error = 100 * max(part.error for part in parts)
+    error = 100 * max(part.model.error or 0 for part in parts)
     errors.axhspan(-error, error, color="0.88", label=f"The model's error, {error:.2g}%")
     errors.set(
         xscale="log", xlabel="Signal-to-noise of the width", ylabel="Width less the others' prediction (%)"

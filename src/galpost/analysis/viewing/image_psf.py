@@ -1,7 +1,7 @@
 """The PSF of one image, to save and to look at."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
@@ -11,15 +11,14 @@ from ...core.errors import RequestError, RowError
 from ...core.options import InputOptions, PathName
 from ...core.psf_widths import fwhm
 from ...field.psf_files import write_psfex
-from ...field.star_psf import StarPsf, build_psf
-from ...field.tiling import Area, cells
+from ...field.star_psf import borrowed, build_psf
+from ...field.star_search import find_stars
+from ...field.tiling import cells, nearest_first
 from ...files.atomic import atomic_path, check_destination
 from ...files.guard import guarded, note_inputs
 from ...images.psf_models import PolynomialPsf
 from ...inputs.named_files import NamedFiles
 from ...inputs.targets import Source, open_targets
-
-_BORROWED_ERROR = 0.05  # seeing differs by about this much between the parts of a mosaic
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,32 +93,29 @@ def psf(
             )
     try:
         frame = targets.reader.frame(next(targets.rows()))
-        built = {cell: build_psf(frame, cell) for cell in cells(frame)}
+        built = {cell: build_psf(frame, find_stars(frame, cell)) for cell in cells(frame)}
     except RowError as error:
         raise RequestError(str(error)) from error
-    if not (parts := [part for part in built.values() if part]):
+    if not (parts := {cell: part for cell, part in built.items() if part}):
         raise RequestError(
             f"{frame.image.name} has no isolated, unsaturated stars that can be told from galaxies. "
             "Try a larger image of the field."
         )
     models = [
-        (part.model, len(part.fit.stamps)) if part else (_borrowed(cell, parts), 0)
+        (part.model, len(part.fit.stamps))
+        if part
+        else (borrowed(parts[nearest_first(parts, *cell.middle)[0]].model, cell), 0)
         for cell, part in built.items()
     ]
     if output is not None:
         with atomic_path(Path(output)) as temporary:
             write_psfex(temporary, models)
     if figure is not None:
-        style.save(psf_stars.stars_figure(parts, frame.shape, Path(frame.image.name).name), figure, overwrite)
+        style.save(
+            psf_stars.stars_figure([*parts.values()], frame.shape, Path(frame.image.name).name),
+            figure,
+            overwrite,
+        )
     return ImagePsf(
-        np.concatenate([part.fit.stamps.positions for part in parts]), [model for model, _ in models]
-    )
-
-
-def _borrowed(cell: Area, parts: list[StarPsf]) -> PolynomialPsf:
-    """Return, for a cell without stars, the PSF at the centre of the nearest one that has some."""
-    model = min(parts, key=lambda part: math.dist(part.area.middle, cell.middle)).model
-    error = math.hypot(model.error or 0, _BORROWED_ERROR)
-    return replace(
-        model, terms=model.terms[:1], powers=model.powers[:1], zero=(cell.middle + 1).tolist(), error=error
+        np.concatenate([part.fit.stamps.positions for part in parts.values()]), [model for model, _ in models]
     )
