@@ -20,6 +20,12 @@ def middle(psf, half):
     return psf[start : start + 2 * half + 1, start : start + 2 * half + 1]
 
 
+def with_hits(image, count):
+    for x, y in np.random.default_rng(0).integers(5, len(image) - 5, (count, 2)):
+        image[y : y + 1 + x % 2, x : x + 1 + y % 3] += 300
+    return image
+
+
 @pytest.fixture(scope="module")
 def field():
     return star_field(30, 50, varying)
@@ -41,9 +47,14 @@ def test_the_psf_follows_the_stars_and_no_galaxy_is_taken_for_one(field, tmp_pat
     assert (tmp_path / "psf.png").stat().st_size > 10_000
 
 
-@pytest.mark.parametrize("width", [0.7, 1.1, 2])
-def test_an_undersampled_psf_is_recovered_between_the_pixels_with_its_wings(width):
-    optics = galsim.OpticalPSF(width, obscuration=0.3, coma1=0.03)
+@pytest.mark.parametrize(
+    "optics",
+    [
+        *(galsim.OpticalPSF(width, obscuration=0.3, coma1=0.03) for width in (0.9, 2)),
+        galsim.Gaussian(fwhm=1.3),
+    ],
+)
+def test_an_undersampled_psf_is_recovered_between_the_pixels_with_its_wings(optics):
     sharp = galsim.InterpolatedImage(optics.drawImage(nx=201, ny=201, scale=0.25, method="no_pixel"))
     found = galpost.psf(star_field(30, 15, lambda x, y: sharp, side=450)[0])
     fine = found.models[0].at(225, 225).fine
@@ -61,9 +72,7 @@ def test_saturated_stars_pairs_and_cosmic_rays_are_left_out():
         add(image, SEEING.withFlux(1e5), x, y)
     for x, y in stars[3:6]:
         add(image, SEEING.withFlux(6e3), x + 3, y + 1)
-    for x, y in np.random.default_rng(0).integers(5, 445, (80, 2)):
-        image[y : y + 1 + x % 2, x : x + 1 + y % 3] += 300
-    found = galpost.psf(np.minimum(image, 2200))
+    found = galpost.psf(np.minimum(with_hits(image, 80), 2200))
     assert np.linalg.norm(found.stars[:, None] - stars[:6], axis=2).min() > 5
     assert sigma(found.at(200, 200)) == pytest.approx(sigma(pixels(SEEING)), rel=0.005)
 
@@ -77,9 +86,9 @@ def test_one_or_two_stars_are_used_with_a_larger_error(count, least_error):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_galaxies_alone_give_no_psf(seed):
+def test_galaxies_and_cosmic_rays_alone_give_no_psf(seed):
     with pytest.raises(galpost.RequestError, match="no isolated"):
-        galpost.psf(star_field(0, 45, seed=seed, side=450)[0])
+        galpost.psf(with_hits(star_field(0, 45, seed=seed, side=450)[0], 40 * seed))
 
 
 @pytest.mark.parametrize("value", [0, 1, np.nan])

@@ -191,7 +191,15 @@ def _free_image(
     )
     first = np.ravel((start - profile) / spread)
     departure, _ = cg(system, pull.ravel(), first, M=guide, rtol=1e-4, maxiter=_MOST_STEPS)
-    return np.asarray(profile + spread * departure.reshape(profile.shape), np.float32)
+    return _conserving(profile + spread * departure.reshape(profile.shape), oversampling)
+
+
+def _conserving(image: np.ndarray, oversampling: int) -> np.ndarray:
+    """Give a star the same light wherever in a pixel it lies, which stars of unknown flux cannot show."""
+    phases = np.arange(len(image)) % oversampling
+    places = phases[:, None] * oversampling + phases
+    sums = np.bincount(places.ravel(), image.ravel())
+    return np.asarray(image * (sums.mean() / sums)[places], np.float32)
 
 
 def _well_fitted(stamps: StarStamps, light: np.ndarray, models: np.ndarray, width: float) -> np.ndarray:

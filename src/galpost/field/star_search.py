@@ -19,6 +19,7 @@ _MOST_PEAKS = 1500  # of a tile, the brightest; among them are more stars than t
 _BIN, _THRESHOLD = 2, 5.0  # pixels a side, and times their noise: well below a star that is of any use
 _CLEAR_WIDTHS = 1.2  # a bad pixel this near a peak may be its saturated top
 _LONE_ERROR = 0.05  # one in ten lone stars is a compact galaxy, 15% wider
+_ALIASED_ERROR = 2.0  # times the aliasing's square, since it biases the stars' centres
 _SAMPLES_PER_WIDTH = 2.8  # at which sinc interpolation of a diffraction pattern is exact
 
 
@@ -54,7 +55,8 @@ class Stars:
     def error_for(self, held_out: np.ndarray, noise: np.ndarray) -> float:
         """Return that uncertainty, from each star's width over what the others predict, and its noise."""
         # An undersampled PSF needs stars at several places in a pixel.
-        return math.hypot(held_out_error(held_out, noise), _LONE_ERROR * self.oversampling / len(noise))
+        scarcity = _LONE_ERROR * self.oversampling / len(noise)
+        return math.hypot(held_out_error(held_out, noise), scarcity, _ALIASED_ERROR * self._aliasing**2)
 
     def against(self, psf: np.ndarray, x: float, y: float) -> tuple[float, float]:
         """Return the log of their width at a position over a PSF's, and how far the shears are apart."""

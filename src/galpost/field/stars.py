@@ -12,7 +12,7 @@ from .trends import fit_trend
 _LEAST_SIGNIFICANCE = 50  # below it, compact galaxies cannot be told from stars
 _MOST_SOURCES = 3000  # the brightest; fainter ones would add only time
 _NARROWEST = 1.0  # pixels; the pixel's own response is nearly as wide
-_HIT_WIDTH, _HIT_WINGS = 1.8, 1.02  # a cosmic ray is narrow and ends sharply, as no optics' image does
+_HIT_WIDTH, _HIT_WINGS = 1.8, 1.02  # a cosmic ray is narrow and ends sharply, as few optics' images do
 _MOST_SHEAR = 0.3
 _SPREAD = 0.03  # of stars' widths over an image
 _STAR_SHARES = np.array([0.15, 0.7])  # among bright sources, far from the Milky Way and near it
@@ -34,8 +34,18 @@ def choose_stars(shapes: np.ndarray, places: np.ndarray) -> np.ndarray:
         shapes: Of every source, however faint.
         places: Their positions, from -1 to 1 across the image.
     """
-    hit = (shapes["width"] < _HIT_WIDTH) & (shapes["wings"] < _HIT_WINGS)
-    real = np.flatnonzero((shapes["width"] > _NARROWEST) & ~hit & (shapes["significance"] > 0))
+    usable = (shapes["width"] > _NARROWEST) & (shapes["significance"] > 0)
+    abrupt = usable & (shapes["width"] < _HIT_WIDTH) & (shapes["wings"] < _HIT_WINGS)
+    stars = _stars_among(np.flatnonzero(usable & ~abrupt), shapes, places)
+    hits = np.count_nonzero(abrupt & (shapes["significance"] > _LEAST_SIGNIFICANCE))
+    if len(stars) < _FEW <= hits:
+        # Cosmic rays are of every shape, so if most of these have one, they are stars with faint wings.
+        sharp = _stars_among(np.flatnonzero(usable), shapes, places)
+        return sharp if len(sharp) >= max(_FEW, 2 / 3 * hits) else stars
+    return stars
+
+
+def _stars_among(real: np.ndarray, shapes: np.ndarray, places: np.ndarray) -> np.ndarray:
     real = real[np.argsort(-shapes["significance"][real], kind="stable")[:_MOST_SOURCES]]
     shapes, places = shapes[real], places[real]
     values, errors = measures(shapes, aliasing(shapes))

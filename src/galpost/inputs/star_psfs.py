@@ -61,7 +61,7 @@ class StarPsfs:
         stars = self._stars(frame, cell)
         if given is None:
             model = self._model(frame, _other_than(stars, x, y)) or self._borrowed(frame, cell, others)
-            return Choice(model and model.at(x, y), bool(model), stars)
+            return Choice(model.at(x, y) if model else None, bool(model), stars)
         if not stars:
             return Choice(given, False, stars)
         excess, shear = stars.against(given.pixels, x, y)
@@ -122,7 +122,7 @@ def _is_large(frame: Frame) -> bool:
 
 def _names(frame: Frame) -> list[str | None]:
     layers = frame.image, frame.noise[1] if frame.noise else None, frame.mask.layer if frame.mask else None
-    return [layer and layer.name for layer in layers]
+    return [layer.name if layer else None for layer in layers]
 
 
 def _other_than(stars: "Stars", x: float, y: float) -> "Stars":
