@@ -126,7 +126,10 @@ def _fill_gaps(planes: np.ndarray, bottom: int, left: int, rows: int, columns: i
     light, weight, known = planes[0], planes[1], planes[2]
     height, width = light.shape
     for row in range(height):
+        gaps = 0  # counting them vectorises, and most rows have none
         for column in range(width):
+            gaps += known[row, column] == 0
+        for column in range(width if gaps else 0):
             if known[row, column]:
                 continue
             total, count = 0.0, 0
