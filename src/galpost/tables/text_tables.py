@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import tempfile
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
@@ -24,6 +25,7 @@ MAX_COLUMNS = 10_000
 _HEAD_BYTES = 1 << 20
 _BLOCK_BYTES = 1 << 21
 _MEMORY_BYTES = 1 << 24  # a longer table's cells are kept on disk
+_RELEASE_SECONDS = 0.5
 _SAMPLE_LINES = 200
 _TITLE_LINES = 30
 _SNIFFED_CHARACTERS = 1000  # the sniffer's time grows as the square of the quotes that it sees
@@ -199,16 +201,21 @@ def _likeness_to_names(line: str, is_known: Callable[[str], bool]) -> tuple[int,
 def _blocks(path: Path, encoding: str, heading: _Heading) -> Iterator[list[pa.Array]]:
     """Yield blocks of trimmed cells, without blank rows and comments."""
     separator, skipped, ragged = heading.separator, heading.first_line, []
-    names = [str(index) for index in range(len(heading.names))]
+    names, released = [str(index) for index in range(len(heading.names))], threading.Event()
 
-    def judge(row: pyarrow.csv.InvalidRow) -> str:
-        if _is_comment(row.text) or not row.text.strip(" \t" + separator):
-            return "skip"
-        cause = f"the row {row.text[:80]!r} has {row.actual_columns} cells for {len(names)} columns"
-        ragged.append(
-            cause + ", and a quote that is not closed" * (row.text.count('"') % 2 or "\n" in row.text)
+    def parsing() -> pyarrow.csv.ParseOptions:
+        def judge(row: pyarrow.csv.InvalidRow) -> str:
+            if _is_comment(row.text) or not row.text.strip(" \t" + separator):
+                return "skip"
+            cause = f"the row {row.text[:80]!r} has {row.actual_columns} cells for {len(names)} columns"
+            is_open = row.text.count('"') % 2 or "\n" in row.text
+            ragged.append(cause + ", and a quote that is not closed" * is_open)
+            return "error"
+
+        weakref.finalize(judge, released.set)
+        return pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, invalid_row_handler=judge
         )
-        return "error"
 
     try:
         source = pa.input_stream(path)
@@ -225,7 +232,7 @@ def _blocks(path: Path, encoding: str, heading: _Heading) -> Iterator[list[pa.Ar
                 skip_rows=skipped,
                 encoding=encoding,
             ),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=judge),
+            parsing(),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         ):
             columns = [unguarded(pc.utf8_trim_whitespace(column)) for column in batch.columns]
@@ -239,6 +246,10 @@ def _blocks(path: Path, encoding: str, heading: _Heading) -> Iterator[list[pa.Ar
         if isinstance(error, UnicodeError) or "invalid UTF8" in cause:
             raise RequestError(f"{path} cannot be decoded as text. Save it in UTF-8.") from error
         raise RequestError(f"Cannot read the table {path}: {cause}. Mend the file.") from error
+    finally:
+        released.wait(
+            _RELEASE_SECONDS
+        )  # one of Arrow's threads may free `judge`, which aborts an exiting Python
 
 
 def _holds(kind: str, cells: pa.Array) -> bool:
