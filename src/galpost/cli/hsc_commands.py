@@ -31,13 +31,13 @@ def select(
     bins: Annotated[
         list[str] | None,
         Option(
-            "--bin", metavar="NAME:LOW:HIGH:BAND:SIZE", help="A redshift bin. Default: the paper's three."
+            "--bin", metavar="NAME:LOW:HIGH:BAND:SIZE", help="Repeatable. Default: the paper's three bins."
         ),
     ] = None,
     mag_limit: Annotated[float | None, Option(help="In each bin's band. Default: 23.")] = None,
     area: Annotated[
         tuple[float, float, float, float] | None,
-        Option(metavar="RA_MIN RA_MAX DEC_MIN DEC_MAX", help="In degrees. Default: the whole survey."),
+        Option(metavar="RA_MIN RA_MAX DEC_MIN DEC_MAX", help="Degrees; RA may wrap. Default: everywhere."),
     ] = None,
     max_risk: Annotated[
         float | None, Option(help="Limit on a photometric redshift's risk. Default: 0.1.")
@@ -46,7 +46,9 @@ def select(
     max_blendedness: Annotated[
         float | None, Option(help="Limit on the neighbours' share of the light.")
     ] = None,
-    columns: Annotated[str | None, Option(metavar="A,B,...", help="Further columns to fetch.")] = None,
+    columns: Annotated[
+        str | None, Option(metavar="A,B,...", help="Further columns of smallcat, specz or photoz_mizuki.")
+    ] = None,
     sql: Annotated[
         Path | None, Option(metavar="FILE", exists=True, dir_okay=False, help="Run this query instead.")
     ] = None,
