@@ -10,7 +10,10 @@ import pytest
 import galpost
 from galpost.network.model_file import BUNDLED
 from galpost.simulation.scenes import draw_scenes
+from galpost.tables.reading import read_table
 from galpost.tables.rows import with_provenance
+from galpost.tables.writers import write_table
+from galpost.training.models import load_model
 from galpost.training.recipe import load_recipe
 
 SECOND_MODEL = "55c4dd761bc2e49b4a377eb82be1f831da75521eafa7f03cfbb0e387c404ac7c"
@@ -72,6 +75,23 @@ def test_a_stored_catalogue_carries_its_prior(catalog, tmp_path, suffix):
     assert stored.provenance["prior"] == catalog.provenance["prior"]
     here, there = (galpost.reweight(one, ["mag"], count=5).log_prior for one in (catalog, stored))
     np.testing.assert_allclose(here, there, atol=1e-4)
+
+
+def test_each_row_is_reweighted_by_the_prior_of_its_own_model(tmp_path):
+    other = load_model(BUNDLED)
+    other.prior = [value * 1.2 for value in other.prior]
+    other.save(tmp_path / "other.safetensors")
+    models = {"i": BUNDLED, "g": tmp_path / "other.safetensors"}
+    source = galpost.simulate("paper-high", tmp_path / "set", count=3)
+    write_table(read_table(source).append_column("morphology", [["g", "i", "z"]]), source, overwrite=True)
+    mixed = galpost.predict(source, tmp_path / "mixed.fits", model=models, model_column="morphology")
+    found = galpost.reweight(mixed, ["mag"], count=5).log_prior
+    i, g = (
+        galpost.reweight(galpost.predict(source, model=m), ["mag"], count=5).log_prior
+        for m in models.values()
+    )
+    assert abs(i - g).max() > 0.01
+    np.testing.assert_allclose(found, [g[0], i[1], [np.nan] * 5], atol=1e-4)
 
 
 def test_reweighting_and_recipes_load_without_pytorch():

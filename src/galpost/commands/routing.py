@@ -45,6 +45,11 @@ def for_each_model(make_job: Callable[[Any], MeasureJob], model: Any, column: st
     return ByColumn(column, {value: replace(job, components=most) for value, job in jobs.items()})
 
 
+def model_choices(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Return each cell as the text that names its model."""
+    return np.array([cell.strip() for cell in column.cast(pa.string()).fill_null("").to_pylist()])
+
+
 @dataclass(frozen=True)
 class RoutedTask:
     """Gives each row exactly what its own job alone would give it."""
@@ -62,13 +67,15 @@ class RoutedTask:
         models = {value: provenance_of(task.schema) for value, task in self.tasks.items()}
         first = next(iter(models.values()))
         shared = {key: first[key] for key in (*_SHARED, "method") if key in first}
+        # The column is renamed if a result has its name.
+        task = next(iter(self.tasks.values()))
+        column = task.schema.names[task.input_schema.names.index(self.column)]
         return with_provenance(
-            pa.schema(fields.values()), {**shared, "model_column": self.column, "models": models}
+            pa.schema(fields.values()), {**shared, "model_column": column, "models": models}
         )
 
     def __call__(self, inputs: pa.RecordBatch) -> pa.RecordBatch:
-        cells = inputs[self.column].cast(pa.string()).fill_null("").to_pylist()
-        values = np.array([cell.strip() for cell in cells])
+        values = model_choices(inputs[self.column])
         pieces, order = [], []
         for value in map(str, np.unique(values)):
             order.append(np.flatnonzero(values == value))

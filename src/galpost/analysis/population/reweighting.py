@@ -3,11 +3,13 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 from ...catalog.results import Catalog
+from ...commands.routing import model_choices
 from ...core.errors import RequestError
 from ...core.mixtures import Mixtures
 from ...core.posterior import Posterior
@@ -104,7 +106,7 @@ def reweight(
     >>> galpost.reweight(catalog, ["bt"]).weights(lambda draws: -2 * draws["bt"]).sum(1)
     array([1., 1., 1.])
     """
-    packed = _prior_behind(catalog, model)
+    priors = _priors_behind(catalog, model)
     posteriors = catalog.posteriors()
     conditions = [
         catalog[name].astype(float) for name in ("psf_fwhm_pixels", "arcsec_per_pixel", "sky_noise")
@@ -120,20 +122,30 @@ def reweight(
         for name, values in posteriors.draw(row, count, stream(seed, object_ids[row])).items():
             draws[name][row] = values
     step = _DRAWS_AT_ONCE // count + 1
-    for rows in (measured[first : first + step] for first in range(0, len(measured), step)):
-        own = _priors(posteriors.axes, packed, *(column[rows] for column in conditions))
-        chosen = {own.quantity(name).name: draws[name][rows].ravel() for name in names}
-        log_prior[rows] = densities.log_density(own, np.arange(len(rows)).repeat(count), chosen).reshape(
-            -1, count
-        )
+    for packed, is_own in priors:
+        group = measured[is_own[measured]]
+        for rows in (group[first : first + step] for first in range(0, len(group), step)):
+            own = _priors(posteriors.axes, packed, *(column[rows] for column in conditions))
+            chosen = {own.quantity(name).name: draws[name][rows].ravel() for name in names}
+            places = np.arange(len(rows)).repeat(count)
+            log_prior[rows] = densities.log_density(own, places, chosen).reshape(-1, count)
     return Reweighting(draws, log_prior)
 
 
-def _prior_behind(catalog: Catalog, model: ModelName) -> list[float] | None:
+def _priors_behind(catalog: Catalog, model: ModelName) -> list[tuple[list[float] | None, np.ndarray]]:
+    """Return the prior of each model that made a catalogue, and which rows are its own."""
+    about = catalog.provenance
+    if "models" not in about:
+        return [(_prior_behind(about, model), np.ones(len(catalog), bool))]
+    values = model_choices(catalog.to_arrow([about["model_column"]])[0])
+    return [(_prior_behind(one, model), values == value) for value, one in about["models"].items()]
+
+
+def _prior_behind(provenance: Mapping[str, Any], model: ModelName) -> list[float] | None:
     """Catalogues of releases up to 0.2.0 hold no prior, so those releases' bundled priors are kept."""
-    if "prior" in catalog.provenance:
-        return catalog.provenance["prior"] and from_text(catalog.provenance["prior"])
-    digest = catalog.provenance.get("model_sha256")
+    if "prior" in provenance:
+        return from_text(provenance["prior"]) if provenance["prior"] else None
+    digest = provenance.get("model_sha256")
     former = json.loads(BUNDLED.with_name("former_priors.json").read_text())
     if digest in former:
         return former[digest]
