@@ -1,6 +1,6 @@
 """Time and memory of `galpost predict` on a survey. Further arguments go to that command.
 
-python benchmarks/survey_throughput.py patches 1000000   # beside a run a tenth the size
+python benchmarks/survey_throughput.py patches 100000    # beside a run a fifth the size
 python benchmarks/survey_throughput.py files 50000       # a file for each galaxy, 1 worker and 2
 """
 
@@ -8,30 +8,29 @@ import sys
 import tempfile
 from pathlib import Path
 
-from survey_tools import STAMP, galpost, make_survey, watch
+from survey_tools import STAMP, make_survey, usage
 
 
 def patches(folder: Path, count: int, options: list[str]) -> None:
-    usages = []
-    for size in (count // 10, count):
+    usages, sizes = [], (count // 5, count)
+    for size in sizes:
         table, output = make_survey(folder / str(size), size), folder / f"{size}.parquet"
-        usages.append(watch(galpost("predict", table, "-o", output, "--workers", 2, *options)))
+        usages.append(usage("predict", table, "-o", output, "--workers", 2, *options))
         print(f"{size:,} targets: {usages[-1]}, {output.stat().st_size / size:.0f} bytes a row", flush=True)
     small, large = usages
-    each, cpu_each = ((large[index] - small[index]) / (count - count // 10) for index in (0, 1))
+    each = (large.cpu_seconds - small.cpu_seconds) / (sizes[1] - sizes[0])
+    minutes = (large.cpu_seconds + each * (1e6 - count)) / 2 / 60
     print(f"Memory: {large.gigabytes / small.gigabytes:.2f} times that of the smaller run")
-    print(f"{1e3 * cpu_each:.2f} CPU ms a target; 8 million would take {8e6 * each / 3600:.1f} hours")
+    print(f"{1e3 * each:.2f} CPU ms a target: by extrapolation, a million take {minutes:.1f} minutes")
 
 
 def files(folder: Path, count: int, options: list[str]) -> None:
     table = make_survey(folder / "files", count, side=STAMP, galaxies=1)
     seconds = []
     for workers in (1, 2):
-        usage = watch(
-            galpost("predict", table, "-o", folder / f"{workers}.parquet", "--workers", workers, *options)
-        )
-        print(f"{workers} worker(s): {usage}", flush=True)
-        seconds.append(usage.seconds)
+        used = usage("predict", table, "-o", folder / f"{workers}.parquet", "--workers", workers, *options)
+        print(f"{workers} worker(s): {used}", flush=True)
+        seconds.append(used.seconds)
     print(f"Two workers are {seconds[0] / seconds[1]:.2f} times as fast as one")
 
 
