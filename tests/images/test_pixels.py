@@ -14,6 +14,7 @@ from reading.galaxy import (
     SCALE,
     SEEING,
     SIDE,
+    draw_psf,
     galaxy,
     read,
     read_all,
@@ -61,7 +62,7 @@ def test_distortion_applies_only_where_the_projection_says_so(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("share", "ripple", "sky"), [(0.2, 0, 0), (0.7, 0, 50), (0.3, 0.01, 0), (0.5, 0.005, 50)]
+    ("share", "ripple", "sky"), [(0.2, 0, 0), (0.7, 0, 50), (0.3, 0.01, 0), (0.5, 0.005, 50), (0.06, 0, 0)]
 )
 def test_clipped_core_is_masked(share, ripple, sky):
     rng, profile = np.random.default_rng(0), galsim.Convolve(galsim.Sersic(2, half_light_radius=1), SEEING)
@@ -72,6 +73,12 @@ def test_clipped_core_is_masked(share, ripple, sky):
     ]
     assert mask[image > 1.05 * level].mean() > 0.9
     assert not mask[image < 0.9 * level].any()
+
+
+def test_clipped_core_is_masked_after_a_sloping_sky_was_subtracted():
+    image = np.random.default_rng(0).normal(1000 * draw_psf(SIDE, 3) / draw_psf(SIDE, 3).max())
+    mask = read(np.minimum(image, 300) - np.linspace(0, 2, SIDE), pixel_scale=1).mask[0]
+    assert mask[image > 300].all()
 
 
 def test_saturation_card_masks_what_reaches_it_unless_in_other_units(tmp_path):

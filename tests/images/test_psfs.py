@@ -159,9 +159,23 @@ def test_oversampled_psf_is_kept_as_it_came_or_refused_if_undeclared(oversamplin
         read(images)
 
 
+def test_a_faint_galaxy_shows_that_a_psf_is_oversampled():
+    images = Images(noisy(galaxy().image, 0.2), psf=draw_psf(161, 4), pixel_scale=SCALE)
+    with pytest.raises(RequestError, match="wider than the source"):
+        read(images)
+
+
+@pytest.mark.parametrize("height", [1.2, 30])
+@pytest.mark.parametrize("psf", [star(), ndimage.gaussian_filter(star(), 2.3)])
+def test_hot_pixel_on_a_galaxy_says_nothing_about_the_psf(height, psf):
+    image = noisy(gaussian(9, 61), 0.05)
+    image[31, 29:31] += height
+    assert read(Images(image, psf=psf, pixel_scale=1)).psfs
+
+
 def test_stars_are_never_taken_for_sharper_than_their_psf():
     rng = np.random.default_rng(0)
-    for width in (2.5, 3.5, 5, 9):
+    for width in (2.5, 3.5, 5, 7, 9):
         profile = galsim.Moffat(3, fwhm=width)
         psf = profile.drawImage(nx=61, ny=61, scale=1).array
         stars = [

@@ -17,8 +17,11 @@ _RIPPLE = 0.04  # of the peak: what flat-fielding leaves on a plateau
 # A plateau's area over that above half the peak. A Gaussian has 0.06, and one clipped at 80% has 0.28.
 _FLAT_SHARE = 0.2
 _FEWEST_FLAT_PIXELS, _FEWEST_EQUAL_PIXELS = 5, 3  # a source between four pixels lights them alike
+_MEDIAN_BEND = 1.65  # the size of a second difference of unit noise
 _NARROWEST = 0.8  # of the PSF's width: beyond what seeing changes across an image, or noise at `_BRIGHT`
 _FEWEST_PSF_PIXELS = 9  # above half its peak; in fewer, a source's width depends on where in a pixel it lies
+_HOT_PIXELS = 2  # the brightest may be a cosmic ray's, which says nothing about the PSF
+_BROAD_PSF_PIXELS = 36  # above half its peak: more than surveys' PSFs have, unless oversampled
 
 
 def mask_plateau(image: np.ndarray, mask: np.ndarray, x: float, y: float) -> None:
@@ -32,19 +35,24 @@ def mask_plateau(image: np.ndarray, mask: np.ndarray, x: float, y: float) -> Non
     if not is_level and near.item(-_FEWEST_FLAT_PIXELS) < top - _RIPPLE * (top - floor):
         return
     sky, noise = _sky_and_noise(image, mask)
-    if not top - sky > _BRIGHT * noise > 0:
+    around, ripple = image[window_slices(image.shape, x, y, 6 * _NEAR)], _RIPPLE * (top - sky)
+    if not (top - sky > _BRIGHT * noise > 0 and around.max() <= top + ripple):
         return
-    level = top if is_level else top - _RIPPLE * (top - sky)
-    around = image[window_slices(image.shape, x, y, 6 * _NEAR)]
-    flat, core = np.count_nonzero(around >= level), np.count_nonzero(around > (top + sky) / 2)
-    is_highest = around.max() <= top + _RIPPLE * (top - sky)
-    if is_highest and (is_level or flat >= max(_FEWEST_FLAT_PIXELS, _FLAT_SHARE * core)):
-        mask |= image >= level
+    flat, core = np.count_nonzero(around >= top - ripple), np.count_nonzero(around > (top + sky) / 2)
+    is_flat = flat >= max(_FEWEST_FLAT_PIXELS, _FLAT_SHARE * core) and ripple > 2 * noise
+    if is_flat or is_level:
+        mask |= image >= top - ripple * is_flat
         image[mask] = 0
 
 
 def check_psf_width(
-    image: np.ndarray, mask: np.ndarray, x: float, y: float, psf: np.ndarray, error: float | None
+    image: np.ndarray,
+    mask: np.ndarray,
+    x: float,
+    y: float,
+    psf: np.ndarray,
+    error: float | None,
+    smooth: bool = True,
 ) -> None:
     """Refuse a PSF that is clearly wider than the target, as one that is oversampled unawares is."""
     middle = len(psf) // 2
@@ -54,19 +62,26 @@ def check_psf_width(
     narrowest, side = min(_NARROWEST, 1 - 3 * (error or 0)), 2 * math.ceil(math.sqrt(area)) + 1
     box = window_slices(image.shape, x, y, side)
     ranked = image[box].flatten()
+    if len(ranked) < side**2:
+        return
     ranked.sort()
-    top = ranked.item(-1)
-    if 2 * ranked.item(-min(max(int(narrowest * area), 1), len(ranked))) > top + ranked.item(0):
+    top = ranked.item(-1 - _HOT_PIXELS)
+    if 2 * ranked.item(-max(int(narrowest * area), 1)) > top + ranked.item(0):
         return
-    near = image[box]
     sky, noise = _sky_and_noise(image, mask)
-    row, column = divmod(int(near.argmax()), near.shape[1])
-    box = window_slices(image.shape, box[1].start + column, box[0].start + row, side)
-    near = image[box]
-    is_whole = near.shape == (side, side) and near.max() == top and not mask[box].any()
-    # A lone bright pixel is a cosmic ray, which says nothing about the PSF.
-    if not (is_whole and top - sky > _BRIGHT * noise > 0 and np.count_nonzero(near > (top + sky) / 2) > 2):
+    if not top - sky > _BRIGHT * noise > 0:
+        if smooth and area >= _BROAD_PSF_PIXELS:
+            from scipy.ndimage import uniform_filter
+
+            size = math.isqrt(area) // 2 | 1  # half the PSF's width: it lifts a faint source out of the noise
+            image = uniform_filter(np.minimum(image, top), size)
+            check_psf_width(image, mask, x, y, uniform_filter(psf, size), error, False)
         return
+    row, column = divmod(int(image[box].argmax()), side)
+    box = window_slices(image.shape, box[1].start + column, box[0].start + row, side)
+    if image[box].shape != (side, side) or image[box].max() != ranked[-1] or mask[box].any():
+        return
+    near = np.minimum(image[box], top)
     if (seen := fwhm(near - sky)) < narrowest * (stated := fwhm(psf)):
         raise OptionNeededError(
             f"The PSF is wider than the source itself: {stated:.1f} pixels against {seen:.1f}. "
@@ -76,10 +91,12 @@ def check_psf_width(
 
 
 def _sky_and_noise(image: np.ndarray, mask: np.ndarray) -> tuple[float, float]:
-    """Return rough values from the fainter half of a few hundred pixels, which sources reach least."""
+    """Return rough values from a few hundred pixels, even where a galaxy fills much of the image."""
     step = max(math.isqrt(image.size // 400), 1)
-    values = np.sort(image[::step, ::step][~mask[::step, ::step]])
-    if not len(values):
+    values = image[::step, ::step][~mask[::step, ::step]]
+    if len(values) < 3:
         return 0.0, 0.0
-    sky = float(values[len(values) // 2])
-    return sky, sky - float(values[len(values) * 16 // 100])
+    bends = np.sort(np.abs(np.diff(values, 2)))
+    values.sort()
+    sky = values.item(len(values) // 2)
+    return sky, min(sky - values.item(len(values) * 16 // 100), bends.item(len(bends) // 2) / _MEDIAN_BEND)
