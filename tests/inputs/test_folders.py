@@ -43,6 +43,8 @@ def rows_of(names, folder, bands=()):
         ({"file_name": "s.stk.r.unconv.fits", "variance_file": "s.stk.r.unconv.wt.fits"}, []),
         ({"file_name": "frame-r-000094-1-0012.fits.bz2", "psf_file": "psField-000094-1-0012.fit"}, []),
         ({"file_name": "ngc1.fits", "psf_file": "ngc1.psf", "mask_file": "mask_ngc1.fits"}, []),
+        ({"file_name": "data.fits", "psf_file": "psf.fits", "sigma_file": "noise_map.fits"}, []),
+        ({"file_name": "z_sciimg.fits", "mask_file": "z_mskimg.fits"}, ["z_segmentation.fits"]),
         ({"file_name": "G1fitim.fits", "psf_file": "G1psfim.fits", "sigma_file": "G1sigma.fits"}, []),
         ({"file_name": "psf_matched_1.fits", "sigma_file": "psf_matched_1_err.fits"}, []),
     ],

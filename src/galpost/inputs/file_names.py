@@ -7,14 +7,14 @@ from typing import NamedTuple
 IMAGE_EXTENSION = re.compile(r"\.((fits?|fts)(\.gz|\.bz2|\.fz)?|fz|npy)$", re.IGNORECASE)
 
 UNUSED = "unused"
-_IMAGE_WORDS = "fitim|sciimg|image|img|im|sci|int|drz|drc|i2d"
+_IMAGE_WORDS = "fitim|sciimg|image|img|im|sci|int|drz|drc|i2d|data"
 _ROLE_WORDS = {
     "psf_file": "psf|psfim|copsf|psfield",
-    "sigma_file": "sigma|sig|rms|err|std|unc",
+    "sigma_file": "sigma|sig|rms|error|err|stddev|std|uncert|unc|noise_map|noisemap",
     "variance_file": "variance|var",
-    "invvar_file": "invvar|ivar|weight|wht|wgt",
-    "mask_file": "mask|mskimg|msk|maskbits|flag|flg|dq",
-    "segments": "seg|segm|segmap",
+    "invvar_file": "invvar|ivar|weights|weight|wht|wgt",
+    "mask_file": "mask|mskimg|msk|maskbits|flags|flag|flg|dq|bpm",
+    "segments": "seg|segm|segmap|segments|segmentation",
     UNUSED: "bkg|ctx|con|cov|exp|expwt|num|nexp|depth|galdepth|psfsize|chi2|model|blobmodel",
 }
 _FOR_ALL_BANDS = ("maskbits", "psfield")
