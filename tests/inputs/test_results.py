@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 from reading.forms import LOSSLESS, LOSSY, build, clean
-from reading.galaxy import SCALE, galaxy, read, write, write_hsc
+from reading.galaxy import NOISE, SCALE, SIDE, galaxy, read, read_all, write, write_hsc
 
 import galpost
 
@@ -58,3 +58,18 @@ def test_command_refuses_a_bad_request_in_one_line(tmp_path):
     done = run("inspect", write(tmp_path / "a.fits", galaxy().image))
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert "--pixel-scale" in done.stderr
+
+
+@pytest.mark.parametrize("method", ["predict", "fit"])
+def test_empty_centre_asks_for_a_position(method):
+    image = np.random.default_rng(0).normal(0, NOISE, (201, 201))
+    image[:SIDE, :SIDE] = galaxy().image
+    result = getattr(galpost, method)(galpost.Images(image, psf=galaxy().psf), pixel_scale=SCALE)
+    assert "ra and dec" in result["error"][0]
+    assert np.isnan(result["flux"][0])
+
+
+def test_table_of_crops_gives_back_its_ids(tmp_path):
+    ids = ["+02-15-003", "=A1", "'x", "007"]
+    galpost.crop(galpost.Images([galaxy().image] * 4, object_id=ids), tmp_path / "crops", pixel_scale=SCALE)
+    assert [cutout.object_id for cutout in read_all(tmp_path / "crops" / "catalog.csv")] == ids
