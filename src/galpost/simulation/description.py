@@ -182,7 +182,7 @@ class Instrument(Settings):
         drizzled: Share of its images in `space` that are resampled from pixels up to 2.3 times as wide.
         binning: Its pixels are summed in squares, whose side is log-uniform in this range.
         noise: Log-uniform range of a sky pixel's standard deviation.
-        psf_files: Images to use in place of simulated PSFs; a pattern such as ``psfs/*.fits``.
+        psf_files: Images in place of simulated PSFs; a pattern such as ``psfs/*.fits``, from the recipe.
         sky_files: Blank-sky images whose pixels are resampled in place of simulated noise; a pattern.
     """
 
@@ -204,6 +204,7 @@ class Simulation(Settings):
     """Everything that scenes are drawn from.
 
     Attributes:
+        largest_radius_pixels: A galaxy with a larger component is drawn again.
         nucleus: Share of the galaxies with a central point source, whose share of the light is uniform.
     """
 

@@ -25,7 +25,7 @@ class Training(Settings):
 
     Attributes:
         repeats: How many scenes, with other noise and neighbours, are made of each galaxy.
-        reuse: How many times, on average, each scene is trained on.
+        reuse: How many times, on average, each scene is trained on. Above about 4, noise is memorised.
         pool: The most scenes that are kept for reuse. Each takes 18 kB a band on the training device.
         frozen: Layers to leave as they are, by name. Freezing the first ones makes each step far cheaper.
         bfloat16: Multiply in bfloat16 while training: faster where the processor has it, and far
@@ -62,7 +62,11 @@ class Limits(Settings):
 
 
 class Recipe(Simulation):
-    """A simulation, and the targets, network and training of a model."""
+    """A simulation, and the targets, network and training of a model.
+
+    Attributes:
+        network: Its ``architecture`` is ``multiscale`` unless it says ``vgg``.
+    """
 
     targets: tuple[Quantity, ...] = Field(STRUCTURE, min_length=1, max_length=16)
     network: AnyNetwork = MultiscaleSettings()
