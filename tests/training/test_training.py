@@ -98,7 +98,8 @@ def test_bfloat16_changes_training_slightly_and_prediction_not_at_all():
     def means(training, bfloat16):
         model.network.train(training).mixed_precision = bfloat16
         mixture = model.network(examples.planes.float(), examples.features).mixture
-        return (mixture.log_weights.exp()[..., None] * mixture.means).sum(1).detach()
+        latents = (mixture.log_weights.exp()[..., None] * mixture.means).sum(1).detach()
+        return latents / model.network.target_scale
 
     exact = means(False, False)
     assert torch.equal(means(False, True), exact)
@@ -176,7 +177,7 @@ def test_damaged_and_later_model_files_are_refused_in_one_line(tmp_path):
     def saved(weights=tensors, **changes):
         return safetensors.torch.save(weights, {"galpost": json.dumps(about | changes)})
 
-    huge = about["recipe"] | {"network": {"architecture": "multiscale", "width": 4096, "depth": 32}}
+    huge = about["recipe"] | {"network": about["recipe"]["network"] | {"width": 4096, "depth": 32}}
     for contents, complaint in [
         (b"", "Cannot read"),
         (whole[: len(whole) // 2], "Cannot read"),

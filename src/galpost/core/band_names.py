@@ -26,7 +26,7 @@ def same_band(first: str | None, second: str | None) -> bool:
 
 def check_model_bands(cutouts: Sequence[Cutout], bands: Sequence[str]) -> None:
     """Refuse cutouts whose bands differ from a model's in number or in order, or are not aligned."""
-    advice = f"`bands={list(bands)}`" if len(bands) > 1 else "one in `bands`"
+    advice = f"`bands={list(bands)}`" if len(bands) > 1 else "one in `bands`, or use fit for colours"
     for cutout in cutouts:
         if len(cutout.image) + len(cutout.other_grids) != len(bands):
             raise RequestError(f"The model takes {len(bands)} band(s), not these. Give {advice}.")

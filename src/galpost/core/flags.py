@@ -17,7 +17,9 @@ DETECTION_SIGNAL_TO_NOISE = 4.0
 NOISE_MAP_TOLERANCE = 2.0
 PSF_TOLERANCE = 0.025  # of the width; surveys' models miss by less, and more would bias small galaxies
 POOR_FIT_FACTOR = 1.3
-_EDGE_IN_RADII = 2.0
+_LOST_SHARE = 0.1  # of an exponential disk: beyond one edge at 1.2 radii, or beyond all four at 2.2
+_FALL = 1.38  # such a disk's share beyond a straight edge is half of exp(-_FALL gap / radius), to 0.02
+_CORRELATED = 0.2  # resampling to pixels two thirds as wide gives this `noise_correlation`
 _CORE_PIXELS, _NEARBY_PIXELS = 3, 11
 _RADIUS_DOUBT = 0.25  # below even odds, since no posterior reaches far beyond its method's range
 
@@ -73,9 +75,22 @@ def _out_of_range(found: Evidence) -> np.ndarray:
 
 
 def _edge(found: Evidence) -> np.ndarray:
-    gaps = [min(x, y, one.mask.shape[2] - 1 - x, one.mask.shape[1] - 1 - y) for one, x, y in found.places]
-    room = np.maximum(np.add(gaps, 0.5), 0) / _EDGE_IN_RADII
-    return np.asarray((found["size"] > room) | (found.probability_smaller(room) < 0.5))
+    gaps = [(x, y, one.mask.shape[2] - 1 - x, one.mask.shape[1] - 1 - y) for one, x, y in found.places]
+    falls = _FALL * np.maximum(np.add(gaps, 0.5), 1e-3)
+    # Newton's method finds the radius that loses that share, from the one that does so at the nearest edge.
+    inverse = -np.log(2 * _LOST_SHARE) / falls.min(1)
+    for _ in range(3):
+        lost = np.exp(-falls * inverse[:, None]) / 2
+        inverse += np.log(lost.sum(1) / _LOST_SHARE) * lost.sum(1) / (lost * falls).sum(1)
+    room = np.sqrt(np.maximum(inverse**-2 - np.nan_to_num(found["psf_fwhm_pixels"] / 2) ** 2, 1e-6))
+    inside = found.probability_smaller(room)
+    return np.where(np.isnan(inside), found["size"] > room, inside < 1 - _RADIUS_DOUBT)
+
+
+def _noise_mismatch(found: Evidence) -> np.ndarray:
+    # The map of a resampled image states the noise of large sums, which single pixels do not show.
+    too_high = (found["noise_ratio"] < 1 / NOISE_MAP_TOLERANCE) & ~(found["noise_correlation"] > _CORRELATED)
+    return np.asarray(too_high | (found["noise_ratio"] > NOISE_MAP_TOLERANCE))
 
 
 def _centre_masked(cutout: Cutout, x: float, y: float) -> bool:
@@ -107,7 +122,12 @@ WARNINGS = (
         f"limits, or the radius has a {_RADIUS_DOUBT:.0%} chance of being so",
         _out_of_range,
     ),
-    Flag("edge", f"The image ends within {_EDGE_IN_RADII:g} half-light radii of the centre", _edge),
+    Flag(
+        "edge",
+        f"A disk of the galaxy's size would have {_LOST_SHARE:.0%} of its light off the image, with a chance "
+        f"of {_RADIUS_DOUBT:.0%} or more",
+        _edge,
+    ),
     Flag(
         "centre_masked",
         "A masked or saturated pixel is next to the centre, or to the brightest pixel within five of it",
@@ -135,8 +155,9 @@ WARNINGS = (
     ),
     Flag(
         "noise_mismatch",
-        f"The noise map is off from the sky's scatter by over a factor of {NOISE_MAP_TOLERANCE:g}",
-        lambda found: abs(np.log(found["noise_ratio"])) > np.log(NOISE_MAP_TOLERANCE),
+        f"The noise map is off from the sky's scatter by over a factor of {NOISE_MAP_TOLERANCE:g}. That of "
+        "a resampled image may be higher",
+        _noise_mismatch,
     ),
     Flag(
         "no_source",

@@ -4,6 +4,8 @@ import numpy as np
 
 from .cutout import Cutout, FinePsf
 
+WELL_SAMPLED = 2.4  # pixels across the FWHM, from which one sample a pixel describes a PSF
+
 
 def finest_psfs(cutout: Cutout) -> list[FinePsf]:
     """Return each band's PSF at the finest sampling that is known; none if the PSF is unknown."""

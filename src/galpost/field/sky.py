@@ -13,6 +13,7 @@ MESH = 128  # pixels; far wider than most galaxies, whose light would pass for s
 _STEP = 4  # pixels between those of a sample
 _NEARBY = 256  # pixels a side; the sky of a target
 _BIN, _PATCH = 3, 8  # pixels a side: of about one PSF, and of several
+_LAG_SAMPLES = 600
 _SAMPLES = 4000  # give the scatter to under 2%
 _HIDDEN_SOURCES = 1.12  # faint sources are clipped from the sky's scatter, but cannot be seen under a galaxy
 _DYNAMIC_RANGE = 1e5  # the renderer's accuracy stands in for the noise of an image that has none
@@ -61,9 +62,18 @@ def window_pixels(cutout: Cutout, band: int, size: int) -> tuple[np.ndarray, np.
     return part(cutout.image), part(cutout.mask), None if cutout.sigma is None else part(cutout.sigma)
 
 
-def noise_ratio(cutout: Cutout, band: int = 0) -> float:
-    """Return the sky's scatter around a target over the noise map's value; NaN without a map."""
-    return math.nan if cutout.sigma is None else measure_sky(*window_pixels(cutout, band, _NEARBY)).scatter
+def correlation(image: np.ndarray, mask: np.ndarray, sigma: np.ndarray, sky: Background, lag: int) -> float:
+    """Return one less the ratio of the scatter between pixels `lag` apart, and between those two apart."""
+    ratio = relative_scatter(image, sigma, mask, lag, _LAG_SAMPLES) / sky.scatter
+    return max(1 - ratio, -2.0) if ratio > 0 else 0.0
+
+
+def noise_readings(cutout: Cutout) -> dict[str, float]:
+    """Return how the sky's scatter around a target compares with the noise map; NaN without one."""
+    image, mask, sigma = window_pixels(cutout, 0, _NEARBY)
+    if sigma is None or not (sky := measure_sky(image, mask, sigma)).scatter > 0:
+        return {"noise_ratio": math.nan, "noise_correlation": math.nan}
+    return {"noise_ratio": sky.scatter, "noise_correlation": correlation(image, mask, sigma, sky, 1)}
 
 
 def significance(image: np.ndarray, mask: np.ndarray, rough: bool = False) -> np.ndarray | None:

@@ -3,7 +3,7 @@
 import math
 
 from ..core.flags import BLENDED_SHARE
-from ..field.sky import noise_ratio
+from ..field.sky import noise_readings
 from . import beliefs
 from .band import BandFit
 from .model import BT, BULGE, DISK, FLUX, INDEX, NUCLEUS, RADIUS, RATIO, X, Y, fluxes_of
@@ -23,7 +23,7 @@ def readings_of(band: BandFit, fit: Fit) -> dict[str, float]:
         "psf_fwhm_pixels": stamp.fwhm,
         "psf_fwhm_samples": stamp.fwhm * band.psf.oversampling,
         "signal_to_noise": band.significance(),
-        "noise_ratio": noise_ratio(stamp.cutout),
+        **noise_readings(stamp.cutout),
         "p_blended": float(band.crowding()[1] > BLENDED_SHARE),
     }
 

@@ -12,7 +12,7 @@ from ..core.flags import DETECTION_SIGNAL_TO_NOISE, NOISE_MAP_TOLERANCE
 from ..core.gaussians import Gaussians, joined
 from ..core.quantities import MAGNITUDES_PER_LOG_FLUX, STANDARD, log_units
 from ..core.randomness import stream
-from ..field.sky import noise_ratio
+from ..field.sky import noise_readings
 from . import latents, mcmc, paper, search, summary
 from .band import BandFit
 from .beliefs import Request
@@ -79,7 +79,10 @@ def _settled_bands(
         first.significance() > DETECTION_SIGNAL_TO_NOISE and scene.covariance[FLUX, FLUX] < 1
     ):
         # Its light cannot be told from noise, or from the light of its neighbours.
-        message, scatter = "No source was found at the target's position.", noise_ratio(cutout)
+        message, scatter = (
+            "No source was found at the target's position.",
+            noise_readings(cutout)["noise_ratio"],
+        )
         if scatter < 1 / NOISE_MAP_TOLERANCE:
             message += f" The noise map is {1 / scatter:.3g} times the sky's scatter: check its kind."
         raise RowError(message, "no_source")

@@ -27,13 +27,16 @@ Loader = Callable[[Path], Engine]
 
 _LARGEST_BINNED_RADIUS = 24  # pixels; the window then reaches over five radii, where there is sky
 _MOST_BINNING = 24
+_WIDEST_PSF, _USUAL_PSF = 8.0, 6.0  # pixels; few scenes have a PSF beyond the first
 _BINNING_ROUNDS, _BINNING_SLACK = 3, 1.5  # a galaxy that overflows the window has a rough radius at first
 
 _COLUMNS = (
     Column("x_centre", "Column of the source's peak in its file, from 0", "pix"),
     Column("y_centre", "Row of the source's peak in its file, from 0", "pix"),
     Column("crop_pixels", "Side of the square that the spatial transformer chose", "pix"),
-    Column("binning", "Side of the squares in which pixels were summed, for a large galaxy", dtype="int32"),
+    Column(
+        "binning", "Side of the squares in which pixels were summed, for a large galaxy or PSF", dtype="int32"
+    ),
     Column("signal_to_noise", "In the best-matched Gaussian aperture"),
     Column("sky_noise", "Measured scatter of a sky pixel after any binning, in the image's units"),
     Column("psf_fwhm_pixels", "Width of the given PSF, after any binning", "pix"),
@@ -98,7 +101,7 @@ class Predictor:
         seen, binnings = list(cutouts), np.ones(len(cutouts), int)
         posteriors, readings = self._look_at(seen)
         for _ in range(_BINNING_ROUNDS if self._knows_binned else 0):
-            changes = _rebinned(cutouts, posteriors, binnings)
+            changes = _rebinned(cutouts, posteriors, readings["psf_fwhm_pixels"], binnings)
             if not (rows := list(changes)):
                 break
             for row in rows:
@@ -166,15 +169,18 @@ def with_nucleus_prior(posteriors: Mixtures, trained: float, wanted: np.ndarray)
 
 
 def _rebinned(
-    cutouts: Sequence[Cutout], posteriors: Mixtures, binnings: np.ndarray
+    cutouts: Sequence[Cutout], posteriors: Mixtures, psf_widths: np.ndarray, binnings: np.ndarray
 ) -> dict[int, tuple[int, Cutout]]:
-    """Return, by row, a new binning and the binned cutout, where a galaxy is too large or small."""
+    """Return, by row, a new binning and the binned cutout, where a galaxy or its PSF is too wide."""
     scales = np.array([cutout.pixel_scale for cutout in cutouts])
     large = posteriors.probability_below(RE_MAJOR.name, _LARGEST_BINNED_RADIUS * scales) < 0.5
     changes = {}
-    for row in np.flatnonzero(large | (binnings > 1)).tolist():
+    for row in np.flatnonzero(large | (psf_widths > _WIDEST_PSF) | (binnings > 1)).tolist():
         radius = posteriors[row : row + 1].summary(RE_MAJOR.name, np.zeros(0))[0, 0] / scales[row]
         binning, wide = binning_for(cutouts[row], radius)
+        if (width := psf_widths[row] * binnings[row]) > _WIDEST_PSF:
+            binning = max(binning, math.ceil(width / _USUAL_PSF))
+            wide = cutouts[row].wider(binning * WINDOW)
         if not 1 / _BINNING_SLACK < binning / binnings[row] < _BINNING_SLACK:
             changes[row] = binning, binned(wide, binning)
     return changes

@@ -14,15 +14,14 @@ from ..core import psf_widths
 from ..core.cutout import Cutout, FinePsf, window_slices
 from ..core.errors import RowError
 from ..core.jit import kernel
-from ..core.psf_sampling import finest_psfs
-from ..field.noise import relative_scatter, uniform_noise
-from ..field.sky import measure_sky, window_pixels
+from ..core.psf_sampling import WELL_SAMPLED, finest_psfs
+from ..field.noise import uniform_noise
+from ..field.sky import correlation, measure_sky, window_pixels
 from . import moments, points, pyramid
 
 VIEW_UNIT = 100.0  # views hold percentages of the rough flux
 LARGEST_VIEW_VALUE = 6e4  # fits half precision
 _ASSUMED_FWHM = 4.0  # pixels; only sets the smoothing for centring where there is no PSF
-_LAG_SAMPLES = 600
 _PSF_SCALES = np.array([*moments.SCALES[: moments.PSF_SCALES], 0.45])  # the last is for undersampled PSFs
 
 # Each band's features open with these.
@@ -197,7 +196,7 @@ def _psf_scalars(one: _Kernel, error: float, turn: tuple[bool, int, int]) -> tup
     """Return how well a PSF is known, how soon its image ends, and its core where the pixels miss that."""
     reach = min(one.psf.pixels.shape) / 2 / one.psf.oversampling / one.fwhm
     known = math.log(error / 0.01 + 0.2), min(math.log(reach / 4), 0)
-    if one.psf.oversampling < 2:
+    if one.psf.oversampling < 2 or one.fwhm > WELL_SAMPLED:
         return *known, 0, 0, 0, 0
     core, light = one.moments[-1], max(one.moments[-1, 0, 0], 0) + 1e-3
     elongation = (core[0, 2] - core[2, 0]) * (-1 if turn[0] else 1)
@@ -212,8 +211,7 @@ def _measure_band(cutout: Cutout, band: int) -> _Band:
         raise RowError("Every pixel around the target is masked or missing.", "no_data")
     if not sky.scatter > 0:
         raise RowError("Too few usable, varying pixels surround the target to measure the noise.", "no_data")
-    ratios = (relative_scatter(image, sigma, mask, lag, _LAG_SAMPLES) / sky.scatter for lag in (1, 4))
-    adjacent, distant = (max(1 - ratio, -2.0) if ratio > 0 else 0.0 for ratio in ratios)
+    adjacent, distant = (correlation(image, mask, sigma, sky, lag) for lag in (1, 4))
     return _Band(image, mask, sigma, sky.level, sky.noise, sky.stated, (adjacent, distant))
 
 

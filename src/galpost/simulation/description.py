@@ -179,7 +179,7 @@ class Instrument(Settings):
         zeropoint: Magnitude of a flux of 1.
         psf_fwhm_arcsec: Log-uniform range of the seeing or, in `space`, of the wavelength over the aperture.
         space: Its PSFs are those of diffraction, with rings and spikes.
-        drizzled: Share of its images in `space` that are resampled from pixels up to 2.3 times as wide.
+        drizzled: Share of its images in `space` that are resampled from pixels up to 3.2 times as wide.
         binning: Its pixels are summed in squares, whose side is log-uniform in this range.
         noise: Log-uniform range of a sky pixel's standard deviation.
         psf_files: Images in place of simulated PSFs; a pattern such as ``psfs/*.fits``, from the recipe.

@@ -54,7 +54,7 @@ def draw_sky(dice: Dice, simulation: Simulation) -> Sky:
     """Simulate a patch that is large enough to give many different stamps, with the first instrument."""
     instrument, conditions = simulation.instrument[0], simulation.conditions
     side = fft.next_fast_len(max(high for _, high in conditions.stamp_pixels) + _MARGIN, real=True)
-    drizzle = dice.uniform(1.05, 2.3) if instrument.space and dice.chance(instrument.drizzled) else 1.0
+    drizzle = dice.log_uniform(1.1, 3.2) if instrument.space and dice.chance(instrument.drizzled) else 1.0
     sampling = Sampling(drizzle, round(dice.log_uniform(*instrument.binning)))
     error, stated_error = draw_psf_error(dice, conditions)
     psfs = [draw_psfs(dice, instrument, conditions, sampling, error) for _ in simulation.band]
@@ -106,10 +106,9 @@ def _draw_noise(
     if sampling.drizzle > 1:
         # Each drop shares its noise among the pixels that it covers, which leaves large sums as they were.
         width = sampling.drizzle * dice.uniform(0.15, 0.48)
-        drop = np.exp(-((np.arange(-4, 5) / width) ** 2) / 2)
-        return _filtered(
-            deviates, np.cos(2 * np.pi * np.outer(cycles, np.arange(-4, 5))) @ drop / drop.sum()
-        ), noise
+        offsets = np.arange(-6, 7)
+        drop = np.exp(-((offsets / width) ** 2) / 2)
+        return _filtered(deviates, np.cos(2 * np.pi * np.outer(cycles, offsets)) @ drop / drop.sum()), noise
     if dice.chance(conditions.correlated_noise):
         # Resampling keeps long waves and damps those near the Nyquist limit, usually by a little.
         cutoff = dice.uniform(0.44, 0.62) if dice.chance(0.68) else dice.uniform(0.29, 0.44)

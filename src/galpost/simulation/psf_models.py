@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core import psf_widths
 from ..core.cutout import FinePsf
-from ..core.psf_sampling import at_pixels
+from ..core.psf_sampling import WELL_SAMPLED, at_pixels
 from ..field.binning import binned_psf
 from ..render.profiles import Psf
 from .description import Conditions, Instrument
@@ -15,7 +15,6 @@ from .draws import Dice
 from .given import given_psfs
 from .optics import draw_diffraction, draw_seeing
 
-_WELL_SAMPLED = 2.4  # pixels across the FWHM, from which one sample a pixel describes a PSF
 _FAINT_NOISE = 5e-4  # of the peak; noise below this is taken as part of the true PSF
 
 
@@ -61,7 +60,7 @@ def draw_psfs(
         return PsfPair(Psf(given := dice.choice(given_psfs(instrument))), given)
     model, oversampling = _draw_model(dice, instrument, sampling)
     fwhm = psf_widths.fwhm(model) / oversampling
-    if fwhm > _WELL_SAMPLED and sampling.binning == 1:
+    if fwhm > WELL_SAMPLED and sampling.binning == 1:
         model, oversampling = at_pixels(model, oversampling), 1
     level = (
         dice.log_uniform(_FAINT_NOISE, 1e-2) if dice.chance(0.06) else dice.log_uniform(2e-6, _FAINT_NOISE)
