@@ -3,6 +3,7 @@ import galsim
 import numpy as np
 import pytest
 from drawn_fields import SEEING, add, sky_cards, star_field
+from scipy.ndimage import gaussian_filter
 from toys import PixelJob
 
 import galpost
@@ -39,8 +40,6 @@ def test_a_diffuse_galaxy_far_below_the_noise_of_a_pixel_is_found(radius):
 
 
 def test_correlated_noise_holds_no_source():
-    from scipy.ndimage import gaussian_filter
-
     noise = gaussian_filter(np.random.default_rng(0).normal(size=(700, 700)), 1)
     assert list(detected(noise)["flags"]) == ["no_source"]
 
@@ -74,3 +73,10 @@ def test_overlapping_images_give_each_source_once_from_where_it_is_best_placed(o
 def test_each_band_keeps_its_own_rows_and_names_itself(overlapping):
     (_, second, other), _ = overlapping
     assert list(detected([second, other])["band"]) == ["i"] * (count := len(detected(second))) + ["g"] * count
+
+
+def test_the_noise_on_a_quasars_host_is_not_a_ring_of_sources():
+    image = 25 * disk(20)
+    add(image, SEEING.withFlux(1e5), 250, 250)
+    noise = gaussian_filter(np.random.default_rng(0).normal(size=image.shape), 0.8)
+    assert len(detected(image + noise / noise.std())) == 1

@@ -23,6 +23,7 @@ _MEDIAN_SIDE = 5  # bins; removes what is under half as wide
 _SMOOTH_SHARE = 0.5  # of a body's light; with less it is a star's halo or a group of small galaxies
 _KNOT_SHARE, _HEAD_SHARE = 0.1, 0.2  # of a body's light; a peak with more is a galaxy, and then its centre
 _KNOT_CONTRAST = 8.0  # over the light beneath; stars and unrelated galaxies mostly stand higher
+_RIPPLE = 2.0  # times a pixel's noise: five times that of the smoothed image
 _CENTRAL, _BODY_REACH = 0.5, 3.0  # rms radii: a lopsided galaxy's nucleus, and the end of its disk
 _GAP = 16  # pixels a side; a masked area this large is where the data end, and no mere defect
 
@@ -63,8 +64,11 @@ def _gathered(sources: np.ndarray, binned: np.ndarray, size: int, noise: float) 
     x, y = ((sources[axis] + 0.5) / size - 0.5 for axis in "xy")
     at = tuple(np.round([y, x]).astype(int).clip(0, np.array(binned.shape)[:, None] - 1))
     own, beneath = 9 * ndimage.uniform_filter(binned - smooth, 3)[at], smooth[at]
-    low = sources["peak"] < _KNOT_CONTRAST * beneath * noise / size
-    kept, added = np.ones(len(sources), bool), _sources(bodies, size, 1)
+    level = beneath * noise / size
+    low, added = sources["peak"] < _KNOT_CONTRAST * level, _sources(bodies, size, 1)
+    # Even a star's halo lifts ripples of the noise over the threshold.
+    is_lesser = sources["significance"] < np.r_[0, added["significance"]][segments[at]] / 2
+    kept = ~(is_lesser & (sources["peak"] - level < _RIPPLE * noise) & (size == _BINS[0]))
     is_new = (bodies["flux"] > _SMOOTH_SHARE * totals) & (added["significance"] > _LEAST_SIGNIFICANCE)
     for index in np.flatnonzero(is_new):
         body, dx, dy = bodies[index], x - bodies["x"][index], y - bodies["y"][index]
