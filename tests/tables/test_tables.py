@@ -136,6 +136,12 @@ def test_notes_of_several_lines_and_ids_like_comments_are_kept(tmp_path):
     assert table_of("z,object_id\n#N/A,a\n#1,b\n2,c\n", tmp_path)["z"].to_pylist() == [None, 2]
 
 
+@pytest.mark.parametrize("title", ["My targets", "sep=,", "Exported,,\n"])
+def test_commented_header_may_follow_a_title(title, tmp_path):
+    table = table_of(f"{title}\n# object_id,ra,dec\n7,1.5,2\n8,3,4\n", tmp_path)
+    assert table.to_pydict() == {"object_id": ["7", "8"], "ra": [1.5, 3], "dec": [2, 4]}
+
+
 def test_a_value_under_a_commented_header_is_no_heading(tmp_path):
     assert table_of("# object_id,band\n1,y\n2,x\n", tmp_path)["band"].to_pylist() == ["y", "x"]
 

@@ -159,6 +159,9 @@ def _heading(lines: list[str], is_known: Callable[[str], bool], path: Path) -> _
         raise empty
     candidates = content[:_TITLE_LINES] + [i for i in range(content[0]) if _is_comment(lines[i])][-1:]
     line = max(candidates, key=lambda index: _likeness_to_names(lines[index], is_known))
+    if not _likeness_to_names(lines[line], is_known)[0]:  # a commented header may follow a title
+        comments = (i for i in range(content[0], content[:_TITLE_LINES][-1]) if _is_comment(lines[i]))
+        line = next((i for i in comments if _likeness_to_names(lines[i], is_known)[:2] == (True, True)), line)
     header, below = lines[line].lstrip(" #?"), [i for i in content if i > line]
     sniffer = csv.Sniffer()
     sniffer.preferred = [mark for mark in _SEPARATORS if any(mark in lines[index] for index in below)]
