@@ -163,7 +163,7 @@ def test_a_model_on_a_gpu_gets_few_workers(verb, tmp_path, monkeypatch):
     module = sys.modules[getattr(galpost, verb).__module__]
     monkeypatch.setattr(module, "predictor_for", lambda model, device: Predictor(model, gpus=2))
     monkeypatch.setattr("loky.cpu_count", lambda: 64)
-    for name, value in {"LocalPool": start_pool, "_LONG_RUN_ROWS": 1, "_WORKER_BYTES": 1}.items():
+    for name, value in {"LocalPool": start_pool, "LONG_RUN_ROWS": 1, "_WORKER_BYTES": 1}.items():
         monkeypatch.setattr(dispatch, name, value)
     with pytest.raises(RequestError, match=r"^8 workers"):
         getattr(galpost, verb)(make_input(tmp_path, 2), tmp_path / "out.csv")

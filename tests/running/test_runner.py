@@ -89,7 +89,7 @@ def test_slow_run_moves_to_workers(tmp_path, monkeypatch):
 
 
 def test_row_that_kills_its_worker_is_isolated(tmp_path, monkeypatch):
-    monkeypatch.setattr(dispatch, "_LONG_RUN_ROWS", 1)
+    monkeypatch.setattr(dispatch, "LONG_RUN_ROWS", 1)
     catalog = Catalog(run(PixelJob(), make_input(tmp_path, ["a", "b", "c", "crash"]), None, workers=1))
     assert list(catalog["flags"]) == ["", "", "", "crashed"]
     np.testing.assert_allclose(catalog["pixel"], [1, 2, 3, np.nan])
@@ -265,7 +265,7 @@ def test_unguarded_script_survives_sigkill(tmp_path):
 
 
 def test_worker_may_grow_by_hundreds_of_megabytes(tmp_path, monkeypatch):
-    monkeypatch.setattr(dispatch, "_LONG_RUN_ROWS", 1)
+    monkeypatch.setattr(dispatch, "LONG_RUN_ROWS", 1)
     catalog = Catalog(run(HoardingJob(seconds=0.3), make_input(tmp_path, 6), None, workers=1))
     assert pixels(catalog.rows) == counted(6)
     assert len(set(catalog["process"])) == 1

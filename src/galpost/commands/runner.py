@@ -14,13 +14,14 @@ from ..catalog.results import FORMAT_VERSION, Catalog
 from ..catalog.stored import reopen
 from ..core.errors import RequestError
 from ..core.options import InputOptions, PathName
+from ..images.planes import release_pixels
 from ..inputs.arrays import CutoutReader
 from ..inputs.named_files import NamedFiles
 from ..inputs.reader import FileReader
 from ..inputs.settings import checked_options
 from ..inputs.targets import Source, open_targets
 from ..running.checkpoint import open_checkpoint
-from ..running.dispatch import Workers
+from ..running.dispatch import LONG_RUN_ROWS, Workers
 from ..running.mapping import Mapper
 from ..tables.rows import Rows, provenance_of, with_provenance
 from ..tables.writers import check_output, write_table
@@ -73,6 +74,8 @@ def run(
     workers = Workers(options.get("workers"), options.get("scheduler"), gpus)
     _check(job, path, options)
     targets = open_targets(source, options)
+    if len(targets) >= LONG_RUN_ROWS:
+        release_pixels()
     detector = SourceSearch.of(targets) if options.get("detect") else None
     carried = with_positions(targets.schema) if detector else targets.schema
     reader = DetectedReader(targets.reader) if detector else targets.reader

@@ -19,7 +19,7 @@ import numpy as np
 
 from ..core.errors import RowError
 from .headers import BLOCK, CARD, Contents, Header, axes, count, number, parse_header
-from .tiles import CompressedPixels, TiledFile
+from .tiles import CompressedPixels, TiledFile, decoded
 
 MAX_SIDE = 500_000
 MAX_UNZIPPED_BYTES = 1 << 30
@@ -31,7 +31,7 @@ _STRUCTURE = ("BITPIX", "NAXIS", "NAXIS1", "NAXIS2", "PCOUNT", "GCOUNT", "TFIELD
 _UNZIPPERS: dict[bytes, Callable[[str], Any]] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open}
 _LARGEST_ASINH = 40  # in asinh magnitudes, 1e16 times the noise
 _READ_WHOLE_BYTES = 1 << 18  # below this, reading a file is quicker than mapping it
-_RESIDENT_BYTES = 96 << 20  # of all mapped files: several strips of a patch, which the runner takes in turn
+_RESIDENT_BYTES = 64 << 20  # of all mapped files: several strips of a patch, which the runner takes in turn
 _COUNTED_BYTES = 1 << 20  # the blocks in which that is counted
 _PAGED_BYTES = 1 << 16  # what Linux maps around a pixel that is read
 
@@ -194,13 +194,23 @@ class _AsinhPixels:
 
 def _note_use(mapping: mmap.mmap, pixels: np.ndarray) -> None:
     """Hand mapped pages back now and then, so that neither a mosaic nor old patches fill the memory."""
-    used = list(_resident.items())
-    if sum(len(blocks) for _, blocks in used) * _COUNTED_BYTES > _RESIDENT_BYTES:
-        _resident.clear()
-        for other, _ in used:
-            other.madvise(mmap.MADV_DONTNEED)
+    if sum(map(len, list(_resident.values()))) * _COUNTED_BYTES > _RESIDENT_BYTES:
+        _unmap()
     start, row = pixels.ctypes.data, pixels.strides[-2]
     # Of a mosaic's long rows, only the pages about the window are mapped.
     span = _COUNTED_BYTES * max(row // max(pixels.shape[-1] * pixels.itemsize, _PAGED_BYTES), 1)
     blocks = range(start // span, (start + pixels.shape[-2] * row) // span + 1)
     _resident.setdefault(mapping, set()).update(product(blocks, [start % row // _PAGED_BYTES]))
+
+
+def _unmap() -> None:
+    used = list(_resident)
+    _resident.clear()
+    for mapping in used:
+        mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def release_pixels() -> None:
+    """Let go of what is kept for reading again, in a process that leaves the reading to others."""
+    _unmap()
+    decoded.cache_clear()

@@ -75,7 +75,7 @@ class CompressedPixels:
         top, left = rows.start // height * height, columns.start // width * width
 
         def part(y: int, x: int) -> np.ndarray:
-            block = _decoded(self, tuple(layer), y, x)[max(rows.start - y, 0) : rows.stop - y]
+            block = decoded(self, tuple(layer), y, x)[max(rows.start - y, 0) : rows.stop - y]
             return block[:, max(columns.start - x, 0) : columns.stop - x]
 
         lefts = range(left, columns.stop, width)
@@ -120,4 +120,4 @@ class CompressedPixels:
                     raise ValueError("a tile is damaged.")
 
 
-_decoded = lru_cache(maxsize=100)(CompressedPixels.decode)  # the three planes of an HSC patch
+decoded = lru_cache(maxsize=100)(CompressedPixels.decode)  # the three planes of an HSC patch

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Partition = tuple[int, pa.RecordBatch]
 
-_LONG_RUN_ROWS = 20_000
+LONG_RUN_ROWS = 20_000
 _WORKER_START_SECONDS = 4.0
 _WORKER_BYTES = 600 << 20
 # Each has a context of most of a gigabyte on its GPU. One alone would leave it idle while reading images.
@@ -96,7 +96,7 @@ def process(
         from . import cluster
 
         pool = cluster.DaskPool(task, workers.scheduler, workers.count)
-    elif resumed or rows >= _LONG_RUN_ROWS or (workers.count or 1) > 1:
+    elif resumed or rows >= LONG_RUN_ROWS or (workers.count or 1) > 1:
         pool = LocalPool(task, workers.count or workers.room())
     elif size := (yield from _while_short(task, partitions, rows, workers)):
         pool = LocalPool(task, size)

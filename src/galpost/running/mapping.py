@@ -45,6 +45,7 @@ class Mapper:
             if stored:
                 task = _WithStates(task, self.states)
                 self._discard_outdated(stored, grouped, plan)
+            pa.default_memory_pool().release_unused()  # what planning took, before the workers start
             wanted = {index: size for index, size in enumerate(plan.sizes) if index not in parts}
             if remaining := sum(wanted.values()):
                 partitions = (

@@ -1,5 +1,7 @@
 """Permuting the rows of a table that does not fit in memory."""
 
+import itertools
+import math
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,6 +14,7 @@ import pyarrow as pa
 from .rows import Rows, gathered
 
 CHUNK_BYTES = 32 << 20
+_PIECE_ROWS = 128  # on average, in a shuffled table; the overhead of much smaller pieces would dominate
 
 
 @contextmanager
@@ -21,15 +24,17 @@ def reordered(rows: Rows, places: np.ndarray | None, scratch: Path | None) -> It
     Each chunk of rows is sorted and spilled to a nameless file in the folder `scratch`, cut up by the
     chunk of the result that its rows belong to. A chunk of the result is then a few reads and a sort.
     """
-    if places is None:
+    if places is None or not len(rows):
         yield rows
         return
     pieces: dict[int, list[int]] = defaultdict(list)
     schema = pa.schema([*rows.schema, pa.field("place", pa.int64())])
+    first = next(batches := rows.batches())
+    size = min(math.isqrt(_PIECE_ROWS * len(rows)) * first.nbytes // len(first), 4 * CHUNK_BYTES)
     with tempfile.TemporaryFile(dir=scratch) as file:
         done = written = span = 0
         with pa.ipc.new_file(file, schema) as writer:
-            for chunk in gathered(rows.batches(), CHUNK_BYTES):
+            for chunk in gathered(itertools.chain([first], batches), size):
                 span = span or len(chunk)
                 own = places[done : done + len(chunk)].astype(np.int64)
                 done += len(chunk)
@@ -43,12 +48,12 @@ def reordered(rows: Rows, places: np.ndarray | None, scratch: Path | None) -> It
                         written += 1
         reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
 
-        def chunks(names: list[str], first: int) -> Iterator[pa.RecordBatch]:
+        def chunks(names: list[str], skipped: int) -> Iterator[pa.RecordBatch]:
             columns = [rows.schema.get_field_index(name) for name in names]
-            for target in range(first // span, len(pieces)):
+            for target in range(skipped // span, len(pieces)):
                 chunk = pa.concat_batches([reader.get_batch(number) for number in pieces[target]])
                 order = np.argsort(chunk.columns[-1].to_numpy())
-                yield chunk.select(columns).take(order[max(first - target * span, 0) :])
+                yield chunk.select(columns).take(order[max(skipped - target * span, 0) :])
 
         yield Rows(rows.schema, len(rows), chunks)
 
