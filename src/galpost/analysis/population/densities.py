@@ -22,7 +22,7 @@ def log_density(priors: Mixtures, rows: np.ndarray, values: Mapping[str, np.ndar
     """
     with np.errstate(all="ignore"):
         multiples, latent, logs, bounds = _on_latent_axes(priors, rows, values)
-    if np.linalg.matrix_rank(multiples) < len(multiples):
+    if len(multiples) and np.linalg.matrix_rank(multiples) < len(multiples):
         raise RequestError(f"Of {', '.join(values)}, one follows from the others. Leave it out.")
     kinds = (1 << np.arange(len(latent))) @ ~np.isnan(latent)
     for kind in np.unique(kinds):
