@@ -28,25 +28,30 @@ plugins:
 
 nav:
   - Home: index.md
-  - Using it:
-      - input.md
-      - output.md
-      - model.md
-      - fitting.md
-      - validation.md
+  - quickstart.md
+  - How to:
+      - gallery.md
       - fields.md
       - surveys.md
-      - hsc.md
-      - simulate.md
-      - training.md
-      - gampen.md
-  - Tutorials:
+      - agn.md
+      - colours.md
+      - jwst.md
       - tutorial-new-survey.md
       - tutorial-population.md
-  - benchmarks.md
+      - validation.md
+      - hsc.md
   - Reference:
       - conventions.md
+      - input.md
+      - output.md
+      - simulate.md
+      - training.md
+      - recipes.md
+      - gampen.md
       - commands.md
       - api.md
-      - recipes.md
       - changelog.md
+  - Method:
+      - model.md
+      - fitting.md
+      - benchmarks.md

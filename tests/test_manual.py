@@ -12,7 +12,7 @@ import typer
 from astropy.io import fits
 from astropy.table import Table
 from astropy.wcs import WCS
-from drawn_fields import sky_cards, star_field
+from simulated_field import write_field
 from typer.testing import CliRunner
 
 import galpost
@@ -72,11 +72,16 @@ def samples(tmp_path_factory):
     shutil.copy(folder / rows.psf_file[0], folder / "psf.fits")
     sky = np.random.default_rng(0).normal(0, 0.05, (400, 400))
     fits.writeto(folder / "blank" / "sky.fits", sky, fits.getheader(folder / "galaxy.fits"))
-    fits.writeto(folder / "field.fits", star_field(6, 6, side=300)[0], fits.Header(sky_cards()))
+    write_field(folder / "field.fits", side=380)
+    for name, twin in {"f150w_i2d.fits": "field.fits", "f150w_psf.fits": "psf.fits"}.items():
+        shutil.copy(folder / twin, folder / name)
+    files = {"file_name_i": rows.file_name, "file_name_g": "data/" + rows.file_name}
+    files |= {f"psf_file_{band}": rows.psf_file for band in "ig"}
     truth = pd.read_csv(folder / "truth.csv").assign(ra=rows.ra, dec=rows.dec)
     gampen = rows[["object_id"]].assign(file_name=rows.file_name.str.removeprefix("cutouts/"))
     tables = {
         "catalog.csv": rows[:4],
+        "bands.csv": pd.DataFrame(files)[:2],
         "targets.parquet": rows[:4],
         "patches.csv": rows[["file_name", "psf_file"]][:2],
         "data/info.csv": gampen[:4],
