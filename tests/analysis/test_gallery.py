@@ -69,6 +69,15 @@ def test_bad_requests(options, message):
         galpost.show(CATALOG, **options)
 
 
+def test_values_of_components_that_are_likely_absent_are_left_out():
+    rows = {"object_id": ["a", "b"], "bt": [0.0, 1.0], "flux": [1e3] * 2, "nucleus_share": [0.2, 0.0]}
+    rows |= dict.fromkeys(("disk_re_major_arcsec", "bulge_re_major_arcsec", "nucleus_mag"), (0.5, 0.5))
+    cutouts = [observed(sersic(1, 1e3, 0.5, 1, 0), name, side=41) for name in "ab"]
+    values = galpost.show({k: list(v) for k, v in rows.items()}, count=2, images=cutouts).contents["values"]
+    shown = [[bool(cells) for cells in values[name]] for name in list(rows)[-3:]]
+    assert shown == [[True, False], [False, True], [True, False]]
+
+
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
     cutouts = [observed(sersic(1, FLUXES[n], RADII[n], 1, 0), IDS[n], side=61) for n in range(5)]

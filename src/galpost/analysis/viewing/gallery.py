@@ -15,7 +15,7 @@ import pyarrow as pa
 from ...core.errors import RequestError, RowError
 from ...core.flags import FAILURES, WARNINGS
 from ...core.options import InputOptions, PathName
-from ...core.quantities import FLUX, MAG, RE, RE_MAJOR
+from ...core.quantities import FLUX, MAG, RE, RE_MAJOR, condition_of
 from ...files.atomic import atomic_path, check_destination
 from ...inputs.targets import Source
 from ...tables.formulas import guarded
@@ -76,7 +76,7 @@ def make_gallery(
     listed = tuple(quantity for quantity in listed if np.isfinite(chosen[quantity.name]).any())
     truth = None if truth is None else truth.aligned(match_ids(chosen, truth))
     pictures = list(_pictures(chosen, images, options))
-    numbers = {quantity.name: chosen[quantity.name] for quantity in listed}
+    numbers = {quantity.name: _where_present(chosen, quantity.name) for quantity in listed}
     numbers |= {f"{quantity.name} uncertainty": uncertainty(chosen, quantity) for quantity in listed}
     notes = {"misfit": np.array([picture.get("misfit", np.nan) for picture in pictures])}
     notes |= {
@@ -153,9 +153,16 @@ def _picture(portrait: Portrait) -> dict[str, Any]:
     }
 
 
+def _where_present(chosen: Selection, name: str) -> np.ndarray:
+    """Return a column, less the values of components that are more likely absent than not."""
+    if (condition := condition_of(name, chosen.quantities)) is None:
+        return chosen[name]
+    return np.where(chosen[condition.axis] == (condition.sign < 0), np.nan, chosen[name])
+
+
 def _in_words(chosen: Selection, name: str, truth: Selection | None) -> list[list[str]]:
     """Return each row's value, 68.27% interval and true value."""
-    values, unknown = chosen[name], np.full(len(chosen), np.nan)
+    values, unknown = _where_present(chosen, name), np.full(len(chosen), np.nan)
     low, high = read_intervals(chosen, name).get("68", (unknown, unknown))
     true = truth[name] if truth is not None and name in truth else unknown
     return [
