@@ -47,6 +47,11 @@ def test_honest_results_raise_no_alarm(seed):
     assert set(map(tuple, numbers(*toy(300 * seed, seed=seed))["findings"].values())) == {("calibrated",)}
 
 
+def test_small_honest_samples_seldom_raise_an_alarm():
+    found = [numbers(*toy(40, seed=seed))["findings"].values() for seed in range(30)]
+    assert {name for findings in found for names in findings for name in names} == {"too few to tell"}
+
+
 @pytest.mark.parametrize("samples", [0, 100])
 def test_only_the_joint_test_notices_missing_correlations(samples):
     honest = numbers(*toy(4000, samples=samples))["joint"]

@@ -7,21 +7,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import bdtr, ndtri
 
 from ...core.quantities import LEVELS
 from ...core.ranks import END_WIDTH
 from .joint import JointTest
 from .outcomes import Outcome
-from .scores import equal_groups, percent, sampling_error
+from .scores import equal_groups, percent
 
 CALIBRATED, UNTESTED, INCONCLUSIVE = "calibrated", "no uncertainties", "too few to tell"
-_STANDARD_ERRORS = 3
+_CHANCE = 1e-4  # of each tail. Ten quantities get over a hundred tests, of which none should fail by luck
 _POINTS = {"68": 5.0, "95": 3.0}  # departures from nominal coverage that matter
 _BIAS_POINTS = 10.0  # 60% of the truths on one side is a shift of a quarter of the scatter
 _SUBSET_POINTS = 10.0
 _CORRELATION = 0.25
-_FEWEST_TO_PASS = 200  # with fewer, coverage can be 10 points off unnoticed
+_FEWEST_TO_PASS = 200  # with fewer, coverage can be 12 points off unnoticed
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,7 @@ def diagnose_joint(test: JointTest) -> list[Diagnosis]:
         if not findings and (departure := _departure(test.hits[key], LEVELS[key], points)):
             evidence = f"{percent(test.hits[key]):.1f}% of truths are in the {LEVELS[key]:.2%} region"
             findings.append(Diagnosis("too narrow" if departure < 0 else "too wide", evidence))
-    # One more standard error than elsewhere, since this is the largest of several.
-    if test.leftover_correlation > max(_CORRELATION, (_STANDARD_ERRORS + 1) / len(test.levels) ** 0.5):
+    if test.leftover_correlation > max(_CORRELATION, -ndtri(_CHANCE / 3) / len(test.levels) ** 0.5):
         evidence = (
             f"errors keep a correlation of {test.leftover_correlation:.2f} that the posteriors do not give"
         )
@@ -73,8 +72,9 @@ def diagnose_joint(test: JointTest) -> list[Diagnosis]:
 def _departure(hits: np.ndarray, expected: float, points: float) -> float:
     """Return by how many points a share exceeds what is expected; 0 if that is slight or may be chance."""
     excess = percent(hits) - 100 * expected
-    chance = _STANDARD_ERRORS * sampling_error(expected, len(hits))
-    return excess if abs(excess) > max(points, chance) else 0.0
+    rarer, share = (hits, expected) if excess < 0 else (~hits, 1 - expected)
+    is_real = abs(excess) > points and bdtr(np.count_nonzero(rarer), len(hits), share) < _CHANCE
+    return excess if is_real else 0.0
 
 
 def _pulls(outcome: Outcome) -> Iterator[tuple[np.ndarray, np.ndarray]]:
