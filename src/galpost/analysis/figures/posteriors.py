@@ -42,7 +42,7 @@ def describe(median: float, low: float, high: float) -> str:
     if not np.isfinite(high - low):
         return f"{median:.3f}" if abs(median) < 1e7 else f"{median:.3g}"
     digits = int(np.clip(1 - np.floor(np.log10(max(high - low, 1e-300))), 0, 300))
-    form = f".{digits}f" if digits <= 5 and abs(median) < 1e7 else ".3g"
+    form = f"z.{digits}f" if digits <= 5 and abs(median) < 1e7 else ".3g"
     return f"{median:{form}} [{low:{form}}, {high:{form}}]"
 
 

@@ -166,7 +166,10 @@ def _in_words(chosen: Selection, name: str, truth: Selection | None) -> list[lis
     low, high = read_intervals(chosen, name).get("68", (unknown, unknown))
     true = truth[name] if truth is not None and name in truth else unknown
     return [
-        [*describe(*numbers).partition(" ")[::2], "" if math.isnan(known) else f"truly {known:.4g}"]
+        [
+            *describe(*numbers).partition(" ")[::2],
+            "" if math.isnan(known) else f"truly {float(f'{known:.4g}'):g}",
+        ]
         if math.isfinite(numbers[0])
         else []
         for *numbers, known in zip(values, low, high, true, strict=True)

@@ -36,7 +36,7 @@ _SUFFIXES = {_FLUX: FLUX.name, _RADIUS: RE_MAJOR.name, _INDEX: "n", _RATIO: AXIS
 _WHOLE = (BT, RE, RE_MAJOR, AXIS_RATIO, FLUX, SERSIC_N, ANGLE)  # in the order of `Structure`
 _HELD = re.compile(
     r"(disk_|bulge_|sersic_)?(flux|re_major_arcsec|n|axis_ratio|angle_deg|offset_[xy])"
-    r"|bt|re_arcsec|nucleus_share|fit_([xy]|psf_.+)|sky|mag|.+_minus_.+"
+    r"|bt|re_arcsec|nucleus_share|fit_([xy]|psf_.+)|mag|.+_minus_.+"
 )
 _SPREAD = re.compile("^fit_(?=disk|bulge|sersic)|_(lo68|hi68|std)$")
 _ROUGH_RADIUS = "reference_radius"  # in another band, where the size starts from
@@ -66,7 +66,6 @@ class View:
 
     light: np.ndarray
     sigma: np.ndarray
-    level: float
     unit: float
     origin: tuple[int, int]
     binning: int
@@ -228,9 +227,9 @@ def _expectations(reported: _Reported, guess: Component) -> tuple[list[str], np.
         terms["nucleus"] = [(value, _FIXED) for value in point]
         if _ROUGH_RADIUS in row:  # a nucleus's colour is not reported
             terms["nucleus"][_FLUX] = (point[_FLUX], 1.0)
-    sky = (value_in(row, "sky") - view.level) / view.unit
+    # A fit's own sky lies beneath its neighbours' wings, which are not drawn here.
     shared = [
-        (0.0, 1.0) if math.isnan(sky) else (sky, _FIXED),
+        (0.0, 1.0),
         (math.log(USUAL_FWHM), 0.5 if cutout.psfs is None else _FIXED),
     ]
     means, widths = np.array([*terms.values(), shared + [(0.0, _FIXED)] * 5]).transpose(2, 0, 1).copy()

@@ -251,7 +251,7 @@ def _standard_view(cutout: Cutout, binning: int) -> tuple[View, np.ndarray, SkyU
         sigma = (np.sqrt(variance) / counts).astype(np.float32)
     light, noise, sky = standardised(image, bad, sigma)
     origin = (cutout.origin[0] + columns.start, cutout.origin[1] + rows.start)
-    return View(light, noise, sky.level, sky.unit, origin, binning), bad, sky
+    return View(light, noise, sky.unit, origin, binning), bad, sky
 
 
 def _covered(segments: np.ndarray, labels: np.ndarray) -> np.ndarray:
