@@ -8,7 +8,7 @@ theme: {name: readthedocs, highlightjs: false}
 markdown_extensions: [{pymdownx.highlight: {noclasses: true}}, pymdownx.superfences, {toc: {permalink: true}}]
 extra_css: [site.css]
 
-# It makes index.md and changelog.md from the files at the root, and commands.md and api.md from the source.
+# It makes index.md and changelog.md from the files at the root, and the references from the source.
 hooks: [tools/manual.py]
 plugins:
   - search
@@ -47,6 +47,7 @@ nav:
       - simulate.md
       - training.md
       - recipes.md
+      - recipe-keys.md
       - gampen.md
       - commands.md
       - api.md
@@ -54,4 +55,5 @@ nav:
   - Method:
       - model.md
       - fitting.md
+      - architecture.md
       - benchmarks.md

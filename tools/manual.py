@@ -1,6 +1,8 @@
 """What MkDocs needs to make some pages of the manual from other files."""
 
 import ast
+import inspect
+import json
 import re
 import subprocess
 import sys
@@ -11,6 +13,12 @@ from typing import Any
 import griffe
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from galpost.network.designs import MultiscaleSettings, VggSettings
+from galpost.simulation.description import Band, Conditions, Instrument, Population
+from galpost.training.recipe import Limits, Recipe, Training
 
 ROOT = Path(__file__).parents[1]
 _SUPPORTING = (  # what public functions take or return, though nobody imports it
@@ -18,8 +26,20 @@ _SUPPORTING = (  # what public functions take or return, though nobody imports i
     "commands.runner.Options",
     "analysis.reports.report.Report",
     "analysis.viewing.gallery.Gallery",
+    "analysis.viewing.image_psf.ImagePsf",
     "analysis.population.reweighting.Reweighting",
 )
+_RECIPE_TABLES: dict[str, type[BaseModel]] = {
+    "Top level": Recipe,
+    "`[[population]]`": Population,
+    "`[[instrument]]`": Instrument,
+    "`[[band]]`": Band,
+    "`[conditions]`": Conditions,
+    "`[network]`": MultiscaleSettings,
+    '`[network]` with `architecture = "vgg"`': VggSettings,
+    "`[training]`": Training,
+    "`[limits]`": Limits,
+}
 
 
 class FenceExamples(griffe.Extension):
@@ -40,6 +60,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
         "index.md": _from_root("README.md"),
         "changelog.md": _from_root("CHANGELOG.md"),
         "commands.md": _commands(),
+        "recipe-keys.md": "# Recipe keys\n\n" + "\n".join(map(_keys, _RECIPE_TABLES)),
         "api.md": "# Python API\n\n" + "\n".join(directives),
     }
     for name, text in pages.items():
@@ -60,7 +81,29 @@ def _from_root(name: str) -> str:
 def _commands() -> str:
     command = [sys.executable, "-m", "typer", "galpost.cli", "utils", "docs", "--name", "galpost"]
     text = subprocess.check_output([*command, "--title", "Commands"], encoding="utf-8")
+    text = re.sub(r"\*\*Commands\*\*:\n\n(\* .*\n)+", "", text)  # cut short, and the site lists them anyway
     return re.sub(r"(?<=  )\[(.*)\]$", r"(\1)", text, flags=re.MULTILINE)  # which would be read as a link
+
+
+def _keys(title: str) -> str:
+    """Return one of a recipe's tables, with each key's default and what its class's docstring says of it."""
+    table = _RECIPE_TABLES[title]
+    meanings = {
+        key.name: " ".join(key.description.split())
+        for owner in reversed(table.__mro__)
+        for part in griffe.Docstring(owner.__doc__ or "").parse("google", warnings=False)
+        if part.kind is griffe.DocstringSectionKind.attributes
+        for key in part.value
+    }
+    lines = [f"## {title}\n", inspect.cleandoc(table.__doc__ or "").partition("Attributes:")[0]]
+    lines += ["", "| Key | Default | Meaning |", "|---|---|---|"]
+    for name, key in table.model_fields.items():
+        default = None if key.is_required() else json.dumps(to_jsonable_python(key.get_default()))
+        shown = (
+            "required" if default is None else "" if default == "null" or "{" in default else f"`{default}`"
+        )
+        lines.append(f"| `{name}` | {shown} | {meanings.get(name, '')} |")
+    return "\n".join(lines) + "\n"
 
 
 def _public_names(package: Path, prefix: str = "") -> Iterator[str]:
