@@ -58,7 +58,8 @@ def core(tmp_path):
     core = tmp_path / "site/galpost/core"
     for folder in (core, tmp_path / "home", tmp_path / "tmp"):
         folder.mkdir(parents=True)
-    shutil.copy(Path(galpost.__file__).parent / "core/jit.py", core)
+    for name in ("jit.py", "compiling.py"):
+        shutil.copy(Path(galpost.__file__).parent / "core" / name, core)
     (core.parent / "__init__.py").touch()
     (core / "kernels.py").write_text(KERNELS + "@kernel\ndef by_field(pair):\n    return pair.a\n")
     (core / "parts.py").write_text(PARTS)

@@ -24,17 +24,17 @@ from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 
+from .compiling import Kernel
+
 Function = TypeVar("Function", bound=Callable[..., object])
 
-# Sums may be reordered so that loops vectorise, but NaN and infinity keep their meaning.
-_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"}, "error_model": "numpy"}
 _PACKAGE = __name__.partition(".")[0]
 _INSTALLED = Path(__file__).parents[1] / "__pycache__" / "kernels"
 
 
 def kernel(function: Function) -> Function:
     """Compile a function on first use, and keep the machine code on disk if any folder can be written."""
-    compiled: Any = numba.njit(**_OPTIONS)(function)
+    compiled: Any = Kernel(function)
     compiled._cache = _MachineCode(function)
     return cast(Function, compiled)
 
@@ -119,7 +119,7 @@ def _layout(kind: Any) -> Any:
 
 @cache
 def _own_source() -> str:
-    return _digest(Path(__file__).read_bytes())
+    return _digest(*(Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "compiling.py")))
 
 
 def _digest(*facts: object) -> str:

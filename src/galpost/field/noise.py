@@ -65,6 +65,7 @@ def relative_scatter(image: np.ndarray, sigma: np.ndarray, mask: np.ndarray, lag
         return np.nan
     step = max(int(math.sqrt(height * width / samples) + 0.5), 1)
     squares, count, total = np.empty((height // step + 1) * (width // step + 1)), 0, 0.0
+    product = 1.0
     for y in range(lag + (height - 1) % step // 2, lag + height, step):
         for x in range(lag + (width - 1) % step // 2, lag + width, step):
             difference, masked = 0.0, False
@@ -76,10 +77,12 @@ def relative_scatter(image: np.ndarray, sigma: np.ndarray, mask: np.ndarray, lag
             # Exact zeros come from padding or filled regions, which hold no noise.
             if not masked and difference != 0:
                 squares[count] = (difference / (6.0 * sigma[y, x])) ** 2
-                total += math.log(squares[count])
-                count += 1
+                product, count = product * squares[count], count + 1
+                if not 1e-100 < product < 1e100:  # a logarithm for each would be most of the work
+                    total, product = total + math.log(product), 1.0
     if count < 8:
         return np.nan
+    total += math.log(product)
     variance = 3.56 * math.exp(total / count)  # the geometric mean of a squared Gaussian is 1 / 3.56
     for _ in range(8):
         limit, kept, total = _CLIP**2 * variance, 0, 0.0

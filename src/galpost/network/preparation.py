@@ -133,7 +133,7 @@ def prepare(cutout: Cutout, point_features: bool = False) -> Inputs:
     turn = (swap, sign_x, -sign_x if diagonal < 0 else sign_x)
     geometry = [part * sign for vector in vectors for part, sign in zip(vector, turn[1:], strict=True)]
 
-    planes = np.empty((len(bands), *views[0].shape), np.float32)
+    planes = np.empty((len(bands), pyramid.LEVELS, 2, pyramid.SIDE, pyramid.SIDE), np.float32)
     features = np.zeros((len(bands), features_per_band(point_features)), np.float32)
     for index, (band, one) in enumerate(zip(bands, kernels, strict=True)):
         band_flux = flux * first.noise / band.noise
@@ -223,7 +223,9 @@ def _kernel(pixels: bytes, shape: tuple[int, int], oversampling: float) -> _Kern
     x, y = pyramid.find_centre(
         psf, np.zeros(shape, bool), 0.0, 0.0, float(column), float(row), max(fwhm, 3.0 * oversampling)
     )
-    measured = moments.psf_moments(psf, x, y, _PSF_SCALES * oversampling)
+    measured = moments.image_moments(
+        psf, x - (shape[1] - 1) / 2, y - (shape[0] - 1) / 2, _PSF_SCALES * oversampling
+    )
     return _Kernel(FinePsf(psf, oversampling), x, y, fwhm / oversampling, measured)
 
 
@@ -236,7 +238,7 @@ def _turn_views(views: np.ndarray, factor: float, turn: tuple[bool, int, int], t
             u = column if sign_x > 0 else pyramid.SIDE - 1 - column
             if swap:
                 u, v = v, u
-            for depth in range(pyramid.LEVELS):
+            for depth in range(len(views)):
                 light = factor * views[depth, 0, v, u]
                 turned[depth, 0, row, column] = min(max(light, -LARGEST_VIEW_VALUE), LARGEST_VIEW_VALUE)
                 turned[depth, 1, row, column] = views[depth, 1, v, u]

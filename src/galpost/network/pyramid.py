@@ -1,13 +1,16 @@
 """From a cutout's pixels to nested, flux-conserving views that are centred on the galaxy."""
 
 import math
+from functools import cache
 
 import numpy as np
 
 from ..core.jit import kernel
-from ..field.noise import median
 
 SIDE, LEVELS = 32, 4
+LIGHT, WEIGHT, SYMMETRIC = range(3)
+"""The kinds of view."""
+_KNOWN = 2  # while they are built, the third plane counts the pixels that have a value
 WINDOW = SIDE << (LEVELS - 1)
 _COARSEST = WINDOW // SIDE
 _LEAST_WEIGHT = 1e-4  # a pixel this much noisier than the sky counts as masked
@@ -48,7 +51,6 @@ def find_centre(
     return x, y
 
 
-@kernel
 def build_views(
     image: np.ndarray,
     mask: np.ndarray,
@@ -74,103 +76,123 @@ def build_views(
         y: The first row above it.
 
     Returns:
-        Shape ``(LEVELS, 2, SIDE, SIDE)``: each cell's summed light, and its pixels' mean weight, which is
-        the typical noise over their own and 0 where there are no data.
+        Shape ``(LEVELS, 3, SIDE, SIDE)``: each cell's summed light; its pixels' mean weight, which is the
+        typical noise over their own and 0 where there are no data; and the light without what has no
+        counterpart on the opposite side, which is mostly neighbours.
     """
     half_x, half_y = (
-        min(-(-max(x, image.shape[1] - x) // _COARSEST) * _COARSEST, WINDOW // 2),
-        min(-(-max(y, image.shape[0] - y) // _COARSEST) * _COARSEST, WINDOW // 2),
+        min(math.ceil(max(middle, side - middle) / _COARSEST) * _COARSEST, WINDOW // 2)
+        for middle, side in ((x, image.shape[1]), (y, image.shape[0]))
     )
-    planes = np.zeros((3, 2 * half_y, 2 * half_x), np.float32)  # light, weight, and whether there is a value
+    planes = np.zeros((3, 2 * half_y, 2 * half_x), np.float32)
     left, bottom = max(x - half_x, 0), max(y - half_y, 0)
-    width, start = min(x + half_x, image.shape[1]) - left, left - x + half_x
-    sky32, per_noise, level32 = np.float32(sky), np.float32(1 / noise), np.float32(level)
-    for row in range(bottom, min(y + half_y, image.shape[0])):
-        values, bad, noises = image[row, left:], mask[row, left:], sigma[row, left:]
-        line = row - y + half_y
-        light, weight, known = planes[0, line, start:], planes[1, line, start:], planes[2, line, start:]
-        for column in range(width):
-            trust = level32 / noises[column]
-            good = (trust > np.float32(_LEAST_WEIGHT)) & ~bad[column]
-            light[column] = (values[column] - sky32) * per_noise if good else np.float32(0)
-            weight[column] = min(trust, np.float32(2)) if good else np.float32(0)
-            known[column] = np.float32(good)
-    _fill_gaps(planes, bottom - y + half_y, start, min(y + half_y, image.shape[0]) - bottom, width)
-
+    rows, columns = min(y + half_y, image.shape[0]) - bottom, min(x + half_x, image.shape[1]) - left
+    area = bottom - y + half_y, left - x + half_x, rows, columns
+    _standardise(image, mask, sigma, sky, noise, level, bottom, left, planes, area)
+    _fill_gaps(planes, *area)
     views = np.zeros((LEVELS, 3, SIDE, SIDE), np.float32)
-    for depth in range(LEVELS):
-        if depth:
-            planes = _halve(planes)
-        middle_y, middle_x = planes.shape[1] // 2, planes.shape[2] // 2
-        for plane in range(3):
-            for row in range(max(-middle_y, -SIDE // 2), min(middle_y, SIDE // 2)):
-                for column in range(max(-middle_x, -SIDE // 2), min(middle_x, SIDE // 2)):
-                    views[depth, plane, SIDE // 2 + row, SIDE // 2 + column] = planes[
-                        plane, middle_y + row, middle_x + column
-                    ]
+    _finish(views, _outer_level(_gather(planes, views)))
+    return views
 
-    residual_sky, result = _outer_level(planes), np.empty((LEVELS, 2, SIDE, SIDE), np.float32)
-    for depth in range(LEVELS):
-        for row in range(SIDE):
-            for column in range(SIDE):
-                result[depth, 0, row, column] = (
-                    views[depth, 0, row, column] - residual_sky * views[depth, 2, row, column]
-                )
-                result[depth, 1, row, column] = views[depth, 1, row, column] / (1 << 2 * depth)
-    return result
+
+@kernel
+def _standardise(
+    image: np.ndarray,
+    mask: np.ndarray,
+    sigma: np.ndarray,
+    sky: float,
+    noise: float,
+    level: float,
+    bottom: int,
+    left: int,
+    planes: np.ndarray,
+    area: tuple[int, int, int, int],
+) -> None:
+    """Fill an `area` of the planes, by its first row and column and their numbers, from an image's corner."""
+    sky32, per_noise, level32 = np.float32(sky), np.float32(1 / noise), np.float32(level)
+    left, start = max(left, 0), max(area[1], 0)  # loops vectorise once no index can be negative
+    for row in range(area[2]):
+        source, line = bottom + row, area[0] + row
+        for column in range(area[3]):
+            trust = level32 / sigma[source, left + column]
+            good = (trust > np.float32(_LEAST_WEIGHT)) & ~mask[source, left + column]
+            light = (image[source, left + column] - sky32) * per_noise
+            planes[LIGHT, line, start + column] = light if good else np.float32(0)
+            planes[WEIGHT, line, start + column] = min(trust, np.float32(2)) if good else np.float32(0)
+            planes[_KNOWN, line, start + column] = np.float32(good)
 
 
 @kernel
 def _fill_gaps(planes: np.ndarray, bottom: int, left: int, rows: int, columns: int) -> None:
     """Give a missing pixel the mean of its neighbours on the stamp, or else the value opposite the centre."""
-    light, weight, known = planes[0], planes[1], planes[2]
-    height, width = light.shape
+    _, height, width = planes.shape
     for row in range(height):
         gaps = 0  # counting them vectorises, and most rows have none
         for column in range(width):
-            gaps += known[row, column] == 0
+            gaps += planes[_KNOWN, row, column] == 0
         for column in range(width if gaps else 0):
-            if known[row, column]:
+            if planes[_KNOWN, row, column]:
                 continue
             total, count = 0.0, 0
             if bottom <= row < bottom + rows and left <= column < left + columns:
                 for near_row in range(max(row - 1, 0), min(row + 2, height)):
                     for near_column in range(max(column - 1, 0), min(column + 2, width)):
-                        if weight[near_row, near_column]:
-                            total, count = total + light[near_row, near_column], count + 1
-            if not count and weight[height - 1 - row, width - 1 - column]:
-                total, count = light[height - 1 - row, width - 1 - column], 1
+                        if planes[WEIGHT, near_row, near_column]:
+                            total, count = total + planes[LIGHT, near_row, near_column], count + 1
+            if not count and planes[WEIGHT, height - 1 - row, width - 1 - column]:
+                total, count = planes[LIGHT, height - 1 - row, width - 1 - column], 1
             if count:
-                light[row, column], known[row, column] = total / count, 1
+                planes[LIGHT, row, column], planes[_KNOWN, row, column] = total / count, 1
 
 
 @kernel
-def _halve(planes: np.ndarray) -> np.ndarray:
-    halved = np.empty((len(planes), planes.shape[1] // 2, planes.shape[2] // 2), np.float32)
-    for plane in range(len(planes)):
-        for row in range(halved.shape[1]):
-            lower, upper, line = planes[plane, 2 * row], planes[plane, 2 * row + 1], halved[plane, row]
-            for column in range(len(line)):
-                line[column] = (
-                    lower[2 * column] + lower[2 * column + 1] + upper[2 * column] + upper[2 * column + 1]
-                )
-    return halved
+def _gather(planes: np.ndarray, views: np.ndarray) -> np.ndarray:
+    """Copy the middle of the planes to each view, halving them in between, and return the coarsest."""
+    for depth in range(len(views)):
+        _, height, width = planes.shape
+        if depth:
+            height, width, finer = height // 2, width // 2, planes
+            planes = np.empty((len(finer), height, width), np.float32)
+            for kind in range(len(planes)):
+                for row in range(height):
+                    for column in range(width):
+                        y, x = 2 * row, 2 * column
+                        lower = finer[kind, y, x] + finer[kind, y, x + 1]
+                        planes[kind, row, column] = lower + finer[kind, y + 1, x] + finer[kind, y + 1, x + 1]
+        bottom, left = (height - SIDE) // 2, (width - SIDE) // 2
+        for kind in range(len(planes)):
+            for row in range(max(-bottom, 0), min(height - bottom, SIDE)):
+                for column in range(max(-left, 0), min(width - left, SIDE)):
+                    views[depth, kind, row, column] = planes[kind, bottom + row, left + column]
+    return planes
 
 
-@kernel
 def _outer_level(cells: np.ndarray) -> float:
     """Return the median light per pixel of the cells that lie furthest from the centre."""
-    _, height, width = cells.shape
-    squares, furthest = np.zeros((height, width)), 0.0
-    for row in range(height):
-        for column in range(width):
-            if cells[1, row, column] > 0:
-                squares[row, column] = (row - height / 2 + 0.5) ** 2 + (column - width / 2 + 0.5) ** 2
-                furthest = max(furthest, squares[row, column])
-    values, count = np.empty(height * width), 0
-    for row in range(height):
-        for column in range(width):
-            if squares[row, column] > 0.36 * furthest:
-                values[count] = cells[0, row, column] / cells[2, row, column]
-                count += 1
-    return median(values[:count]) if count else 0.0
+    squares = _squared_radii(*cells.shape[1:]) * (cells[WEIGHT] > 0)
+    outer = squares > 0.36 * squares.max()
+    levels = cells[LIGHT][outer] / cells[_KNOWN][outer]
+    levels.sort()
+    return (levels.item((len(levels) - 1) // 2) + levels.item(len(levels) // 2)) / 2 if len(levels) else 0.0
+
+
+@cache
+def _squared_radii(height: int, width: int) -> np.ndarray:
+    return np.add.outer(*((np.arange(side) - side / 2 + 0.5) ** 2 for side in (height, width)))
+
+
+@kernel
+def _finish(views: np.ndarray, sky: float) -> None:
+    """Subtract what is left of the sky, and put the symmetric light in place of the counts."""
+    last = views.shape[-1] - 1
+    for depth in range(len(views)):
+        cell = 1 << depth
+        for row in range(last + 1):
+            for column in range(last + 1):
+                views[depth, LIGHT, row, column] -= sky * views[depth, _KNOWN, row, column]
+                views[depth, WEIGHT, row, column] *= np.float32(1 / cell**2)
+        for row in range(last + 1):
+            for column in range(last + 1):
+                opposite = views[depth, LIGHT, last - row, last - column]
+                most = opposite + 2.5 * cell + max(opposite, np.float32(0)) * (1.5 / (1 + depth))
+                views[depth, SYMMETRIC, row, column] = min(views[depth, LIGHT, row, column], np.float32(most))
