@@ -1,8 +1,10 @@
 """Images as they really come: each gets a right answer, a wide one, or a flag."""
 
+import galsim
 import numpy as np
 import pytest
 from fit_scenes import BULGE, DISK, PSF, SCALE, agrees, fit_one, images, light, observed
+from scipy import ndimage
 
 import galpost
 
@@ -37,6 +39,29 @@ def test_an_unknown_psf_widens_the_radius():
     assert "no_psf" in unknown["flags"]
     assert unknown["re_arcsec_std"] > 2 * roughly["re_arcsec_std"] > 3 * known["re_arcsec_std"]
     assert all(agrees(row, "re_major_arcsec", 2.5 * SCALE, sigmas=2.5) for row in (unknown, roughly))
+
+
+def test_a_quoted_width_may_be_that_of_a_gaussian():
+    seeing = galsim.Gaussian(fwhm=3.5)
+    image = galsim.Convolve(galsim.Exponential(half_light_radius=3, flux=3e4), seeing).drawImage(
+        nx=81, ny=81, scale=1
+    )
+    noise = np.random.default_rng(0).standard_normal((81, 81))
+    row = fit_one(image.array + noise, {"psf": None, "psf_fwhm_arcsec": 3.57 * SCALE})
+    assert row["bt"] < 0.1
+    assert agrees(row, "re_arcsec", 3 * SCALE, sigmas=2)
+
+
+def test_a_sky_that_was_oversubtracted_around_the_galaxy():
+    image = observed(
+        *(
+            part | {"flux": 5 * part["flux"], "radius": part["radius"] / 1.5, "side": 141}
+            for part in (DISK, BULGE)
+        )
+    )
+    row = fit_one(image - 0.4 * ndimage.gaussian_filter(image, 18))
+    assert row["flux"] == pytest.approx(5e4, rel=0.025)
+    assert row["reduced_chi2"] < 1.2
 
 
 def test_a_bad_column_does_not_split_the_galaxy():

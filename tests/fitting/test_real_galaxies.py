@@ -30,5 +30,24 @@ def test_agrees_with_hubble(real_data):
 def test_large_spiral(real_data):
     folder = real_data / "hsc-spiral"
     catalog = galpost.fit(folder / "gama79635_i.fits", psf_file=folder / "gama79635_i_psf.fits")
-    assert catalog["bt"][0] < 0.15
+    assert catalog["bt"][0] < 0.08
+    assert catalog["morphology"][0] == "disk-dominated"
     assert catalog["mag"][0] == pytest.approx(14.7, abs=0.2)
+
+
+def test_a_quasar_keeps_its_core(real_data):
+    """A plain fit of the PSF gives 18.99."""
+    (image,), (psf,) = (list(real_data.glob(f"hsc-deep/4-{kind}*")) for kind in ("cutout", "psf"))
+    unexpected, expected = (galpost.fit(image, psf_file=psf, nucleus=nucleus) for nucleus in (False, True))
+    assert unexpected["flags"][0] in ("nucleus", "point_like")
+    assert unexpected["reduced_chi2"][0] < 3
+    assert expected["nucleus_mag"][0] == pytest.approx(18.99, abs=0.06)
+    # The PSF's halo beyond its image is not a host of several arcseconds.
+    assert expected["re_arcsec"][0] < 1.5
+
+
+def test_a_clumpy_dwarf_stays_whole(real_data):
+    """An aperture gives 19.07."""
+    image = next(real_data.glob("hsc-wide/J090848*HSC-g.fits"))
+    catalog = galpost.fit(image, psf_file=image.with_stem(f"{image.stem}_psf"))
+    assert catalog["mag"][0] == pytest.approx(19.07, abs=0.25)

@@ -61,6 +61,42 @@ def test_single_sersic():
     assert row["bt"] == pytest.approx(fit_one(observed(DISK | {"n": 2.2, "flux": 3e4}))["bt"], abs=1e-3)
 
 
+def test_a_high_index_keeps_its_wings():
+    row = fit_one(observed(BULGE | {"n": 6.0, "flux": 1e5, "radius": 6.0, "side": 161}))
+    assert row["re_major_arcsec"] == pytest.approx(6 * SCALE, rel=0.05)
+    assert row["sersic_n"] == pytest.approx(6, rel=0.06)
+    assert row["angle_deg"] == pytest.approx(-60, abs=1)
+
+
+def test_a_pseudo_bulge_stays_the_compact_component():
+    row = fit_one(
+        observed(DISK | {"flux": 9e4, "radius": 12.0}, BULGE | {"flux": 1e4, "n": 1.2, "radius": 2.5})
+    )
+    assert row["bt"] == pytest.approx(0.1, abs=0.02)
+    assert row["bulge_n"] < 2
+    assert agrees(row, "bulge_re_major_arcsec", 2.5 * SCALE)
+
+
+def test_a_large_galaxy_with_knots():
+    disk, rng = Component(4e6, 400.0, 400.0, 80.0, 1.0, 0.6, 0.5), np.random.default_rng(4)
+    knots = [Component(8e3, *rng.normal(400, 60, 2).tolist(), 1.0) for _ in range(25)]
+    image = render([disk, *knots], Psf(PSF), (801, 801)) + rng.standard_normal((801, 801))
+    row = fit_one(image, {"psf_error": 0})
+    assert row["flags"] == ""
+    assert row["re_major_arcsec"] == pytest.approx(80 * SCALE, rel=0.06)
+    assert agrees(row, "flux", 4.2e6, sigmas=2.5)
+
+
+@pytest.mark.parametrize("expected", [False, True])
+def test_a_nucleus_is_kept_out_of_its_host(expected):
+    row = fit_one(observed(brighter(DISK, 3)) + 9000 * np.pad(PSF, 24), {"nucleus": expected})
+    assert row["flags"] == ("" if expected else "nucleus")
+    assert row["nucleus_share"] == pytest.approx(0.3, abs=0.02)
+    assert row["nucleus_mag"] == pytest.approx(25 - 2.5 * np.log10(9000), abs=0.06)
+    assert row["re_major_arcsec"] == pytest.approx(6 * SCALE, rel=0.05)
+    assert fit_one(observed(brighter(DISK, 3)), {"nucleus": expected})["p_nucleus"] < 0.1
+
+
 def test_an_overlapping_neighbour_is_fitted():
     neighbour = DISK | {"flux": 2e4, "n": 2.2, "radius": 4.0, "x": 14.0, "y": -9.0}
     row = fit_one(observed(DISK, neighbour))

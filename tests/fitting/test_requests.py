@@ -105,6 +105,7 @@ def test_image_block(tmp_path, method):
     source, folder = tmp_path / "galaxy.fits", tmp_path / "blocks[1]"
     row = galpost.fit(source, images=folder, **method, **options).table.to_pylist()[0]
     (written,) = folder.iterdir()
+    assert written.name == "galaxy.fits"
     path = shutil.copy(written, tmp_path / "block.fits")
     data, model, residual, mask = (fitsio.read(path, hdu) for hdu in (1, 2, 3, 4))
     header = fitsio.read_header(path, 2)
@@ -123,6 +124,52 @@ def test_image_block(tmp_path, method):
     assert redrawn.model == pytest.approx(model, abs=1e-3)
     with pytest.raises(galpost.RequestError, match="overwrite"):
         galpost.fit(source, images=folder, **method, **options)
+
+
+def test_components_add_up_to_the_model(tmp_path):
+    row = fit_one(GALAXY + np.pad(PSF, 24) * 8000, {"nucleus": True, "psf_error": 0}, images=tmp_path)
+    model, *parts = (fitsio.read(tmp_path / "0.fits", name) for name in ("MODEL", "DISK", "BULGE", "NUCLEUS"))
+    assert np.ptp(model - sum(parts)) < 1e-3
+    assert [part.sum() for part in parts] == pytest.approx(
+        [row[f"{name}_flux"] for name in ("disk", "bulge", "nucleus")], rel=0.06
+    )
+    assert fitsio.read_header(tmp_path / "0.fits", "MODEL")["COMP_3"] == "psf"
+
+
+def test_limits_from_columns(tmp_path):
+    _, options = write_files(tmp_path)
+    table = tmp_path / "in.csv"
+    table.write_text(
+        "file_name,n,low,note\n"
+        + "".join(f"galaxy.fits,{n},{low},a\n" for n, low in [(0.8, 5), ("", 2), (12, 2)])
+    )
+    held, free, bad = galpost.fit(
+        table, fix={"disk_n": "n"}, bounds={"bulge_n": ("low", 6)}, **options
+    ).table.to_pylist()
+    assert (held["disk_n"], held["disk_n_std"]) == pytest.approx((0.8, 0))
+    assert held["bulge_n"] >= 5 - 1e-5 > free["bulge_n"]
+    assert free["disk_n_std"] > 0.01
+    assert "disk_n must be from 0.3 to 8" in bad["error"]
+    for column in ("note", "absent"):
+        with pytest.raises(galpost.RequestError, match=f"'{column}'.*one of n, low"):
+            galpost.fit(table, fix={"disk_n": column}, **options)
+
+
+def test_forced_photometry_of_a_galaxy_too_faint_to_detect():
+    shape = {
+        "bt": 0,
+        "disk_n": 1,
+        "disk_re_major_arcsec": 6 * SCALE,
+        "disk_axis_ratio": 0.5,
+        "disk_angle_deg": -60,
+    }
+    row = fit_one(
+        observed(DISK | {"flux": 50}),
+        {"x": 40, "y": 40},
+        fix=shape | {"offset_x": 0, "offset_y": 0, "nucleus_share": 0},
+    )
+    assert (row["error"], row["flags"]) == ("", "no_source")
+    assert row["flux_lo95"] < 50 < row["flux_hi95"] < 200
 
 
 def test_command(tmp_path):

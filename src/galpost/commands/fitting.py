@@ -85,7 +85,8 @@ def fit(
     >>> galpost.fit(table, fix={"disk_n": 1}, progress=False)["fit_method"].tolist()
     ['bulge-disk', 'bulge-disk']
     """
-    bands = checked_options(options).get("bands", ())
+    first = source[0] if isinstance(source, list | tuple) and source else source
+    bands = first.bands if isinstance(first, Cutout) else checked_options(options).get("bands", ())
     method = checked_method(profile, preset, bool(fix or bounds), mcmc, seed, bands)
     limits = checked_limits(profile, fix or {}, bounds or {})
     folder = None if images is None else Path(images).absolute()

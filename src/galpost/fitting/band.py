@@ -24,6 +24,7 @@ from .model import (
     component_at,
     draw_derivatives,
     draw_light,
+    fluxes_of,
     single_profile,
     slots_of,
 )
@@ -37,21 +38,31 @@ _NEIGHBOUR_MISMATCH = 0.06  # a neighbour gets only one profile, so it fits wors
 _NEIGHBOUR_DOUBTS = {FLUX: 0.25, DISK: 0.35, DISK + 1: 0.35, DISK + 2: 0.15, DISK + 3: 0.35, X: 0.75, Y: 0.75}
 PATTERNED = 0.05
 """With more mismatch than this, a galaxy is taken to have arms and knots."""
-_RING_SHARE, _LOPSIDED_SHARE, _ARM_SHARE = (
-    0.25,
-    0.6,
-    1.3,
-)  # of the mismatch: a disk's strongest pattern is two arms
+# Of the mismatch: a disk's strongest pattern is two arms.
+_RING_SHARE, _LOPSIDED_SHARE, _ARM_SHARE = 0.25, 0.6, 1.3
 _SETTLED = 0.25  # a change of the weights' logarithm by less than this moves no result
-# A source is as likely a knot as not where a galaxy this lumpy is this many noises bright. It can hardly be
-# one if it outshines a whole patch by more than the last.
-_KNOTTY_MISMATCH, _KNOTTY_BRIGHTNESS, _BRIGHTEST_KNOT = 0.15, 2.0, 2.0
+# A pipeline that took a galaxy for sky has subtracted a blurred copy of it. These are the sigmas that the
+# copy may have, over the radius of the moat that it leaves, and its depth over the moat's.
+_TROUGH_WIDTHS, _TROUGH_DEPTH = np.array([[0.9], [1.3], [1.9]], np.float32), 1.5
+_HALO_DOUBT, _HALO_PEAK = (
+    1.5,
+    100.0,
+)  # of `lost_halo`; and the faintest core, in noises, whose halo can be seen
+# In PSF widths, of which a star's half-light radius is 0.6. A larger source's own wings outshine its halo.
+_STARLIKE = 0.9
 
 
 class BandFit:
-    """Builds a band's `observation`, each time from the fit before. Values are the whole vector's."""
+    """Builds a band's `observation`, each time from the fit before. Values are the whole vector's.
 
-    def __init__(self, stamp: Stamp, psf: AssumedPsf, number: int = 0, roam: float = 1.0) -> None:
+    Faint sources and lumps are in the same places in every band. Each band `among` several therefore counts
+    them that many times, so that together they count them once.
+    """
+
+    def __init__(
+        self, stamp: Stamp, psf: AssumedPsf, number: int = 0, roam: float = 1.0, among: int = 1
+    ) -> None:
+        self._among = among
         self.stamp, self.psf, self.slots, self.roam = stamp, psf, slots_of(number), roam
         self.cells = cells = cells_of(stamp)
         self.peak = peak_near(stamp, stamp.target.x, stamp.target.y)
@@ -61,9 +72,14 @@ class BandFit:
         self.neighbour_canvases = [
             canvas_for(part, stamp, psf, self._edges, False) for part in stamp.neighbours
         ]
-        self.neighbours = np.zeros((0, SIZE))
-        self.neighbour_light = np.zeros_like(cells.data)
-        self._noise, self._neighbour_terms = cells.variance, np.zeros((0, len(cells.data)), np.float32)
+        self.neighbours, self.neighbour_lights = (
+            np.zeros((0, SIZE)),
+            np.zeros((0, len(cells.data)), np.float32),
+        )
+        self.neighbour_light, self._noise = np.zeros_like(cells.data), cells.variance
+        self._has_halo = self.peak > _HALO_PEAK and stamp.seen_radius < _STARLIKE * stamp.fwhm
+        self._terms = self._backdrops(cells.x, cells.y)
+        self._backdrop_sizes = np.zeros(len(self._terms), np.float32)
         self._ripple = USUAL_RIPPLE
 
     @property
@@ -71,9 +87,21 @@ class BandFit:
         """The uncertainty of the sky's level under the target."""
         # It was measured around the stamp, where the ripples differ and a bulge's wings still reach.
         pixels = max(self.stamp.sky_pixels, 1)
-        return math.hypot(
-            2 * self._ripple / self.stamp.data.size**0.25, pixels**-0.5, 0.1 * self._flux / pixels
+        ripples = 2 * self._ripple * self._among**0.5 / self.stamp.data.size**0.25
+        return math.hypot(ripples, pixels**-0.5, 0.1 * self._flux / pixels, self.stamp.moat[1])
+
+    def _backdrops(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Return one sigma of each round pattern that may surround the target, at these places.
+
+        They are the core's halo beyond the PSF's image, and the troughs of an over-subtracted sky.
+        """
+        (moat, depth), target = self.stamp.moat, self.stamp.target
+        radii = np.hypot(x - target.x, y - target.y)
+        troughs = _TROUGH_DEPTH * depth * np.exp(-((radii / moat / _TROUGH_WIDTHS) ** 2) / 2) if depth else ()
+        halos = (
+            [_HALO_DOUBT * self.peak / self.psf.peak * self.psf.lost_halo(radii)] if self._has_halo else []
         )
+        return np.array([*troughs, *halos], np.float32).reshape(-1, len(radii))
 
     def scene(self) -> tuple[Observation, np.ndarray]:
         """Return the observation of the target and its neighbours together, and their first guesses."""
@@ -90,19 +118,13 @@ class BandFit:
         sources = list(
             zip([self.canvas, *self.neighbour_canvases], np.arange(start.size).reshape(-1, SIZE), strict=True)
         )
-        weights = np.sqrt(cells.counts / variance)
-        return Observation(
-            sources, cells.data, weights, np.zeros((1, len(weights)), np.float32)
-        ), start.ravel()
+        self._observe(variance**-0.5, self._terms)
+        return self.observation._replace(sources=sources), start.ravel()
 
     def settle(self, scene: np.ndarray) -> None:
         """Take the fit of the `scene`: subtract its neighbours, and lay the patches about its target."""
-        stamp, cells, own, self.neighbours = (
-            self.stamp,
-            self.cells,
-            scene[:SIZE],
-            scene[SIZE:].reshape(-1, SIZE),
-        )
+        stamp, cells, own = self.stamp, self.cells, scene[:SIZE]
+        self.neighbours = scene[SIZE:].reshape(-1, SIZE)
         target = component_at(own, DISK)
         self._flux = target.flux
         if math.hypot(target.x - stamp.target.x, target.y - stamp.target.y) > 1:
@@ -114,7 +136,8 @@ class BandFit:
             rows = np.array(
                 [draw_derivatives(canvas, sersic.tables(), values, free) for canvas, values in pairs]
             )
-            self.neighbour_light, self._neighbour_terms = rows[:, -1].sum(0), np.vstack(rows[:, :-1] * doubts)
+            self.neighbour_lights, self.neighbour_light = rows[:, -1], rows[:, -1].sum(0)
+            self._terms = np.vstack([self._terms, *(rows[:, :-1] * doubts)])
             self._noise = (
                 cells.variance + (max(stamp.fwhm, 3) * _NEIGHBOUR_MISMATCH * self.neighbour_light) ** 2
             )
@@ -122,14 +145,14 @@ class BandFit:
         along = complex(*stamp.matrix @ (math.cos(target.angle), math.sin(target.angle)))
         major, blur = target.radius * abs(along), stamp.fwhm / 2
         squeeze = math.sqrt(max(math.hypot(major * target.axis_ratio, blur) / math.hypot(major, blur), 0.4))
-        self._offsets = cells.x - np.float32(target.x) + 1j * (cells.y - np.float32(target.y))
-        turned = self._offsets * (along.conjugate() / abs(along))
-        self._patches = patches_about(turned.real * squeeze + 1j / squeeze * turned.imag, stamp.fwhm)
-        self._observe(1 / np.sqrt(self._noise), self._neighbour_terms, self.cells.counts)
+        self.offsets = cells.x - np.float32(target.x) + 1j * (cells.y - np.float32(target.y))
+        turned = self.offsets * (along.conjugate() / abs(along))
+        self.patches = patches_about(turned.real * squeeze + 1j / squeeze * turned.imag, stamp.fwhm)
+        self._observe(1 / np.sqrt(self._noise), self._terms)
         self.review(own, hope=0.5)
 
-    def _observe(self, weights: np.ndarray, terms: np.ndarray, counts: np.ndarray) -> None:
-        weights = weights * np.sqrt(counts)
+    def _observe(self, weights: np.ndarray, terms: np.ndarray) -> None:
+        weights = weights * np.sqrt(self.cells.counts)
         templates = np.zeros((1, len(weights)), np.float32)
         if len(terms):
             weighted = terms * weights
@@ -143,43 +166,45 @@ class BandFit:
     def measure(self, own: np.ndarray, hope: float = 1.0) -> None:
         """Set `light` and `roughness` for this band's parameters."""
         before = self.observation
-        self.light = draw_light(self.canvas, own)
+        self.light, (disk, bulge, nucleus) = draw_light(self.canvas, own), fluxes_of(own)
+        self.total = max(disk + bulge + nucleus, 1e-9)
         residual = before.data - self.light - np.float32(own[SKY])
-        if count := len(self._neighbour_terms):
+        if count := len(self._terms):
             amounts = self._whitener.T @ (before.templates @ (residual * before.weights))
-            residual -= amounts[:count] @ self._neighbour_terms
+            residual -= amounts[:count] @ self._terms
+            self._backdrop_sizes = amounts[: len(self._backdrop_sizes)]
         self.roughness = roughness_of(
-            self._patches.number, self.cells.counts, self._noise, self.light, residual, hope
+            self.patches.number, self.cells.counts, self._noise, self.light, residual, hope
         )
 
     def review(self, own: np.ndarray, hope: float = 1.0) -> bool:
         """Weigh the cells by what the residuals of this band's parameters show. Say whether that matters."""
         self.measure(own, hope)
         before, counts, light, roughness = self.observation, self.cells.counts, self.light, self.roughness
-        count, self._ripple = len(self._neighbour_terms), roughness.ripple
-        weights = (self._noise + roughness.variance) ** -0.5
+        count, self._ripple = len(self._terms), roughness.ripple
+        weights = (self._noise + self._among * roughness.variance) ** -0.5
         patterned = hope == 1 and roughness.mismatch > PATTERNED
         if hope == 1 and (not patterned or len(before.templates) > max(count, 1)):
             say = light * before.weights
             change = np.log((weights * np.sqrt(counts) + 1e-20) / (before.weights + 1e-20))
             if abs(say) @ change**2 < _SETTLED**2 * abs(say).sum():
                 return False
-        terms = np.vstack([self._neighbour_terms, self._arms(light)]) if patterned else self._neighbour_terms
-        self._observe(weights, terms, counts)
+        terms = np.vstack([self._terms, self._arms(light)]) if patterned else self._terms
+        self._observe(weights, terms)
         return True
 
     def weigh_evenly(self) -> None:
         """Give the cells the relative weights of ordinary least squares, and as much weight in sum as now."""
         power, sky = self.light**2 * self.cells.counts, self._noise
         level = (self.light**2 @ self.observation.weights**2 + 1e-20) / ((power / sky).sum() + 1e-20)
-        self._observe(np.sqrt(np.float32(level) / sky), self._neighbour_terms, self.cells.counts)
+        self._observe(np.sqrt(np.float32(level) / sky), self._terms)
 
     def _arms(self, light: np.ndarray) -> np.ndarray:
         """Return rings, lopsidedness and pairs of arms at each radius where they could be seen.
 
         Without them, two components at different angles would be taken to explain the twist of a spiral.
         """
-        _, ring, once = self._patches
+        _, ring, once = self.patches
         middles = np.arange(1, len(self.roughness.by_ring), dtype=np.float32) + 0.5
         bumps = (
             np.maximum(1 - abs(ring - middles[:, None]), 0)
@@ -197,45 +222,6 @@ class BandFit:
         mimicked = self.observation.templates @ light
         return math.sqrt(max(light @ light - mimicked @ mimicked, 0))
 
-    def _knots(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the offsets and flux of the other sources, and the chance that each is a knot."""
-        fitted = [
-            (part.x, part.y, part.flux) for part in (component_at(values, DISK) for values in self.neighbours)
-        ]
-        sources, cells = np.vstack([*fitted, self.stamp.masked_sources]), self.cells
-        columns, rows = (
-            np.searchsorted(edges, places + 0.5) - 1
-            for edges, places in zip(self._edges, sources.T, strict=False)
-        )
-        inside = (
-            (columns >= 0) & (columns < len(cells.columns) - 1) & (rows >= 0) & (rows < len(cells.rows) - 1)
-        )
-        under = np.maximum(self.light[(rows * (len(cells.columns) - 1) + columns) * inside] * inside, 1e-9)
-        sources[:, :2] -= self.canvas.waves.x, self.canvas.waves.y
-        patch = under * patch_side(np.hypot(sources[:, 0], sources[:, 1]), self.stamp.fwhm) ** 2
-        odds = under / _KNOTTY_BRIGHTNESS * min(self.roughness.mismatch / _KNOTTY_MISMATCH, 1) ** 4
-        odds /= 1 + (sources[:, 2] / (_BRIGHTEST_KNOT * patch)) ** 4
-        return sources, odds / (1 + odds)
-
-    def lumps(self) -> np.ndarray:
-        """Return the offsets and signed flux of the galaxy's departures from its model, a patch at a time."""
-        weights, count = self.cells.counts * np.maximum(self.light, 1e-9), len(self.roughness.lumps)
-        sums = (
-            np.bincount(self._patches.number, weights * by, count)
-            for by in (1, self._offsets.real, self._offsets.imag)
-        )
-        total, x, y = (values[self.roughness.lumps != 0] for values in sums)
-        knots, chances = self._knots()
-        knots[:, 2] *= chances
-        return np.vstack(
-            [np.column_stack([x / total, y / total, self.roughness.lumps[self.roughness.lumps != 0]]), knots]
-        )
-
-    def doubtful_knots(self) -> float:
-        """Return the uncertainty of the flux in knots, from not knowing which sources are."""
-        knots, chances = self._knots()
-        return math.sqrt(knots[:, 2] ** 2 @ (chances * (1 - chances)))
-
     def pixels_of(self, own: np.ndarray, canvas: Canvas | None = None) -> np.ndarray:
         """Return the target's image in the stamp's own pixels, or that of the source with this canvas."""
         height, width = self.stamp.data.shape
@@ -245,9 +231,11 @@ class BandFit:
 
     def other_pixels(self) -> np.ndarray:
         """Return the image of all that was fitted but the target and the sky's level."""
-        return sum(
-            map(self.pixels_of, self.neighbours, self.neighbour_canvases), np.zeros_like(self.stamp.data)
-        )
+        image = np.zeros_like(self.stamp.data)
+        if len(self._backdrop_sizes):
+            rows, columns = np.indices(image.shape, np.float32).reshape(2, -1)
+            image += (self._backdrop_sizes @ self._backdrops(columns, rows)).reshape(image.shape)
+        return sum(map(self.pixels_of, self.neighbours, self.neighbour_canvases), image)
 
     def reduced_chi2(self, own: np.ndarray, parameters: int) -> float:
         """Judge the residuals against the noise map, wherever no fitted neighbour outshines the target."""
@@ -256,9 +244,3 @@ class BandFit:
             ~stamp.mask & (others < 1 + light)
         ]
         return float(errors @ errors) * stamp.sky.inflation**2 / max(errors.size - parameters, 1)
-
-    def crowding(self) -> tuple[float, float]:
-        """Return the neighbours' share of the light under the target, and within two observed radii."""
-        counts, light, others = self.cells.counts, self.light, self.neighbour_light
-        near = counts * (abs(self._offsets) < 2 * self.stamp.seen_radius)
-        return tuple(float(by @ others / (by @ (light + others) + 1e-20)) for by in (counts * light, near))  # type: ignore[return-value]

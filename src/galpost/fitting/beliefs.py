@@ -27,26 +27,31 @@ from .model import (
     X,
     Y,
 )
-from .priors import Priors, SlotLimits
+from .priors import TAILED_AREA, Priors, Slice, SlotLimits
 from .wavelengths import drift_covariance
 
 RADII = (0.02, 3000.0)  # pixels: from a point to beyond any stamp
 RATIOS = (0.04, 0.99)  # at exactly 1 the angle has no effect, and the fit could not turn
+_THINNEST_BULGE = 0.15  # a thinner one would be patching a fault, such as a spike
 SIZE_RATIO = 0.4  # a typical bulge's radius over its disk's
-CLASSICAL_INDEX, _FLATTEST_BULGE = 4.2, 0.5
+CLASSICAL_INDEX, _FLATTEST_BULGE = 4.2, 0.7
 BT_MARGIN = 1 / 6
 """The prior of bt is flat to this far beyond 0 and 1, which makes an eighth of galaxies pure of each kind."""
 LARGEST_NUCLEUS = 0.98  # a fainter host is lost in any real PSF's errors
-_STEEPEST_DISK = 2.0
+_STEEPEST_DISK, _CLASSICAL_SCATTER = 2.0, 0.15
+# Most small bulges in nearby spirals are pseudo-bulges, with an index of 1 or 2 and a fifth of the disk's
+# radius.
+PSEUDO_INDEX, PSEUDO_SIZE_RATIO, _PSEUDO_SCATTER, _PSEUDO_ODDS = 1.5, 0.2, 0.4, 0.125
+PSEUDO_BT = Slice(0.08, 0.15, 0.002, 0.6)
 _LEEWAY = 8.0  # lets a smooth galaxy's classical bulge be any size
 _LUMPY = 0.08  # with this much mismatch, a large bulge would only be patching the disk's faults
 # The change for a factor of e in wavelength, and the scatter between bands, in natural logarithms. Each has a
 # mean of 0, so that no sign of a colour gradient is assumed.
 _DRIFTS = {
-    model.BULGE_TINT: (0.8, 0.07),
+    model.BULGE_TINT: (1.1, 0.1),
     model.NUCLEUS_TINT: (1.5, 0.3),
-    model.DISK_STRETCH: (0.12, 0.015),
-    model.BULGE_STRETCH: (0.12, 0.015),
+    model.DISK_STRETCH: (0.08, 0.01),
+    model.BULGE_STRETCH: (0.08, 0.01),
 }
 _SHAPE_STRIDES = (0.7, 0.7, 0.3, 0.7)
 _STRIDES = np.array(
@@ -160,14 +165,41 @@ def sersic_prior(bands: list[BandFit], single: np.ndarray, request: Request) -> 
     return _with_shares(prior, request, (0.0, 0.0))
 
 
+def pseudo_bulge_prior(usual: Priors, request: Request) -> tuple[float, Priors] | None:
+    """Return the prior of a small, flat bulge, after the log of its height beside the `usual` one's.
+
+    The whole prior is the sum of the two. A user's limits on the bulge leave no room for this one.
+    """
+    if request.limits.keys() & {BT, BULGE + INDEX, BULGE + RADIUS}:
+        return None
+    prior = usual.copy()
+    prior.tails[BULGE + INDEX] = 0
+    prior.free(
+        BULGE + INDEX, _PSEUDO_SCATTER, log_range((_FLATTEST_BULGE, INDEX_RANGE[1])), math.log(PSEUDO_INDEX)
+    )
+    prior.mean[BULGE + RADIUS] += math.log(PSEUDO_SIZE_RATIO / SIZE_RATIO)
+    prior.free(BT, PSEUDO_BT.width, (PSEUDO_BT.low, PSEUDO_BT.high), PSEUDO_BT.centre)
+    areas = (
+        (1 + 2 * BT_MARGIN)
+        / PSEUDO_BT.area()
+        * TAILED_AREA
+        * _CLASSICAL_SCATTER
+        / (math.sqrt(2 * math.pi) * _PSEUDO_SCATTER)
+    )
+    return math.log(_PSEUDO_ODDS * areas), prior
+
+
 def bulge_disk_prior(bands: list[BandFit], single: np.ndarray, request: Request) -> Priors:
     """Return the prior of a bulge and disk, given the first fit."""
     prior, limits = _whole_galaxy(bands, single, request, 1.25), request.limits
     prior.free(DISK + INDEX, 0.3, log_range((INDEX_RANGE[0], _STEEPEST_DISK)), math.log(0.9))
     prior.free_with_tails(
-        BULGE + INDEX, 0.15, log_range((_FLATTEST_BULGE, INDEX_RANGE[1])), math.log(CLASSICAL_INDEX)
+        BULGE + INDEX,
+        _CLASSICAL_SCATTER,
+        log_range((_FLATTEST_BULGE, INDEX_RANGE[1])),
+        math.log(CLASSICAL_INDEX),
     )
-    prior.free(BULGE + RATIO, 0.22, RATIOS, 0.7)
+    prior.free(BULGE + RATIO, 0.22, (_THINNEST_BULGE, RATIOS[1]), 0.7)
     prior.tie(BULGE + RADIUS, DISK + RADIUS, math.log(SIZE_RATIO), 0.55, log_range(RADII))
     prior.tie(BULGE + ANGLE, DISK + ANGLE, 0.0, 0.3)
     if BULGE + RADIUS not in limits:

@@ -26,6 +26,11 @@ _CONTRAST = 0.7  # another source outshines the target's own light by this, whic
 _MOST_NEIGHBOURS = 4  # each costs about as much time as the target
 _MASK_GROWTH = 1.3  # of an isophote's radius, to cover the wings below it
 _INNER_RADII = 2.0
+_MOAT_RADII = 3.0  # take in the whole trough of an over-subtracted sky
+# Another source is a peak of its own, with the light dipping this low on the way to the target, or else a
+# point that outshines the target there by the second. Anything less is the lopsidedness that most real disks
+# have.
+_DIP, _OUTSHINING = 0.85, 2.5
 _LEAST_SPILL = 4e-4  # of the target's flux; less is lost in its error
 _GROWTH = 2.0  # the most that neighbours may widen the stamp, which bounds the time
 _SMOOTHING = np.array(PARTS.smoothing) / sum(PARTS.smoothing)
@@ -83,7 +88,9 @@ class _View:
         # A bright galaxy is seen far beyond its half-light radius, and the further, the flatter its wings.
         isophote = math.sqrt(np.count_nonzero(self.own) / math.pi)
         wings = isophote * min(isophote / self.seen_radius / 3, 2)
-        self.half_side = max(_STAMP_RADII * self.seen_radius, wings, 3 * self.width, 10)
+        self.half_side = max(
+            _STAMP_RADII * self.seen_radius, wings, 3 * self.width, 10, _MOAT_RADII * outline.moat[0]
+        )
 
     def _others(self) -> tuple[np.ndarray, np.ndarray]:
         """Return SEP's table and map of what stands above the target's own light."""
@@ -115,19 +122,29 @@ class _View:
         )
         return pixels.take(columns, 1).take(rows, 0)
 
-    def _overlapping(self, sources: np.ndarray, distance: np.ndarray) -> np.ndarray:
+    def _stand_apart(self, sources: np.ndarray) -> np.ndarray:
+        x, y, steps = sources["xpeak"], sources["ypeak"], np.linspace(0, 1, 16)[:, None]
+        rows, columns = (
+            np.rint(own + steps * (centre - own)).astype(int)
+            for own, centre in ((y, self.outline.y), (x, self.outline.x))
+        )
+        path = self.smooth.take(rows * self.smooth.shape[1] + columns, mode="clip") - self.outline.floor
+        starlike = (sources["peak"] > _OUTSHINING * self.outline.light[y, x]) & (sources["a"] < self.width)
+        return np.asarray((path.min(0) < _DIP * path[0]) | starlike)
+
+    def _overlapping(self, sources: np.ndarray, distance: np.ndarray, apart: np.ndarray) -> np.ndarray:
         """Return the neighbours whose light beyond a mask would matter to the target, the worst first."""
         # Outer profiles fall roughly as the inverse cube of the distance.
         spill = sources["flux"] * sources["a"] * self.seen_radius**2 / (distance + sources["a"]) ** 3
-        close = (distance < 3 * self.seen_radius + 4 * sources["a"]) & (distance > self.width)
+        close = (distance < 3 * self.seen_radius + 4 * sources["a"]) & apart
         chosen = np.flatnonzero(close & (spill > _LEAST_SPILL * self.outline.flux))
         return chosen[np.argsort(-spill[chosen])][:_MOST_NEIGHBOURS]
 
     def stamp(self, fit_neighbours: bool) -> Stamp:
         outline, binning, (sources, segments) = self.outline, self.binning, self._others()
         distance = np.hypot(sources["xpeak"] - outline.x, sources["ypeak"] - outline.y)
-        fitted = self._overlapping(sources, distance) if fit_neighbours else np.zeros(0, int)
-        masked = distance > self.width  # anything nearer is the target's own peak
+        masked = (distance > self.width) & self._stand_apart(sources)
+        fitted = self._overlapping(sources, distance, masked) if fit_neighbours else np.zeros(0, int)
         masked[fitted] = False
         # Within the target, a mask's margin would hide more of it than of the source.
         inner = distance < _INNER_RADII * self.seen_radius
@@ -158,6 +175,7 @@ class _View:
             seen_radius=self.seen_radius * binning,
             fwhm=self.fwhm,
             masked_sources=knots[masked],
+            moat=(outline.moat[0] * binning, outline.moat[1]),
         )
 
 

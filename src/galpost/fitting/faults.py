@@ -13,7 +13,7 @@ from .search import Fit
 _MAJOR_SHARE = 0.2  # a component with less of the light hardly shapes the galaxy's values
 
 
-def readings_of(band: BandFit, fit: Fit) -> dict[str, float]:
+def readings_of(band: BandFit, fit: Fit, blending: float) -> dict[str, float]:
     """Return a row of `Evidence.readings`."""
     stamp = band.stamp
     return {
@@ -24,7 +24,7 @@ def readings_of(band: BandFit, fit: Fit) -> dict[str, float]:
         "psf_fwhm_samples": stamp.fwhm * band.psf.oversampling,
         "signal_to_noise": band.significance(),
         **noise_readings(stamp.cutout),
-        "p_blended": float(band.crowding()[1] > BLENDED_SHARE),
+        "p_blended": float(blending > BLENDED_SHARE),
     }
 
 

@@ -1,6 +1,5 @@
 """The light-profile fitter as an estimator."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -42,9 +41,8 @@ def checked_method(
         raise RequestError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
     if preset and (profile != "bulge-disk" or has_limits or mcmc):
         raise RequestError("A preset sets the whole method. Leave out `profile`, `fix`, `bounds` and `mcmc`.")
-    # They become parts of columns' names. The paper's pipeline takes one band.
-    names = tuple(re.sub(r"\W", "_", band.lower()) for band in bands[: 1 if preset else None])
-    return Method(profile, preset, {}, mcmc, seed, names)
+    # The paper's pipeline takes one band.
+    return Method(profile, preset, {}, mcmc, seed, tuple(bands[: 1 if preset else None]))
 
 
 @dataclass(frozen=True)
@@ -109,7 +107,7 @@ class Fitter:
         except (np.linalg.LinAlgError, OverflowError) as error:
             raise RowError(f"The fit broke down: {error}.", "not_converged") from error
         if self.images is not None:
-            write_block(self.images / f"{cutout.stem}.fits", result, method.bands)
+            write_block(self.images / f"{cutout.stem.removesuffix('.fits')}.fits", result, method.bands)
         return result
 
 

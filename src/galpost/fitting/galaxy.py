@@ -19,13 +19,12 @@ from .beliefs import Request
 from .component_columns import describe
 from .detection import cut_stamp
 from .faults import own_flags, readings_of
+from .lumps import lumps_of
 from .model import DISK, FLUX, SIZE, SKY, X, Y, component_at, fluxes_of
 from .optimiser import Solution
 from .parameters import Limits, Units
 from .seeing import AssumedPsf, psf_choices
 
-# Over this many squared half-light radii, the sky's ripples cannot be told from the galaxy.
-_HIDDEN_AREA = 20.0
 _LUMP_DOUBT = 0.5  # of the lumps' effect: some are other sources, and some are the sky's
 
 
@@ -56,7 +55,7 @@ def fit_galaxy(cutout: Cutout, method: Method) -> Result:
     """Fit the method's bands of a cutout. Raises `RowError` if there is nothing to measure."""
     results = [_fit_with(cutout, method, psfs) for psfs in psf_choices(cutout)]
     pooled = joined([result.mixture.scaled(1 / len(results)) for result in results])
-    return results[0]._replace(mixture=summary.reduced(pooled))
+    return results[0]._replace(mixture=summary.with_tails(summary.reduced(pooled)))
 
 
 def settled_reference(cutout: Cutout, method: Method, psf: AssumedPsf) -> tuple[BandFit, Solution]:
@@ -65,7 +64,12 @@ def settled_reference(cutout: Cutout, method: Method, psf: AssumedPsf) -> tuple[
     offsets = [
         abs(end) for name, ends in method.limits.items() if name.startswith("bulge_offset") for end in ends
     ]
-    band = BandFit(stamp, psf, roam=paper.SEPARATION if method.preset else 1 + max(offsets, default=0))
+    band = BandFit(
+        stamp,
+        psf,
+        roam=paper.SEPARATION if method.preset else 1 + max(offsets, default=0),
+        among=max(len(method.bands), 1),
+    )
     return band, search.fit_scene(band, Units(stamp).slot_limits(method.profile, method.limits))
 
 
@@ -90,7 +94,7 @@ def _settled_bands(
     for number in range(1, len(method.bands)):
         sources = [component_at(values, DISK) for values in scene.best.reshape(-1, SIZE)]
         stamp = first.stamp.in_band(first.stamp.cutout.per_band()[number], psfs[number].fwhm, sources)
-        bands.append(BandFit(stamp, psfs[number], number, first.roam))
+        bands.append(BandFit(stamp, psfs[number], number, first.roam, len(method.bands)))
         blocks.append(search.fit_gains(bands[-1]))
     return bands, np.concatenate(blocks), scene.iterations
 
@@ -109,11 +113,11 @@ def _fit_with(cutout: Cutout, method: Method, psfs: list[AssumedPsf]) -> Result:
     iterations, exhausted = iterations + fit.iterations, False
     for band in bands:
         band.measure(fit.best[band.slots])
+    lumps = [lumps_of(band, max(sum(fluxes_of(fit.best[band.slots])[:2]), 1e-9)) for band in bands]
     # A user who holds part of the model asks for that model's own values.
     if limits.keys() <= {X, Y, SKY}:
-        mixture = summary.with_lumps(mixture, fit.best, first.lumps(), _LUMP_DOUBT)
-    readings = readings_of(first, fit)
-    strays = [_stray_share(band, fit.best) for band in bands]
+        mixture = summary.with_lumps(mixture, fit.best, lumps[0].points, _LUMP_DOUBT)
+    readings = readings_of(first, fit, lumps[0].blending)
     if method.profile == "sersic":
         fit = search.fit_sersic(bands, single, request, fit)
         own, more = _posterior(fit, method, cutout)
@@ -129,9 +133,7 @@ def _fit_with(cutout: Cutout, method: Method, psfs: list[AssumedPsf]) -> Result:
         raise RowError("The fit found no finite solution.", "not_converged")
 
     mismatch = first.roughness.mismatch
-    mixture = summary.widened(
-        summary.with_limits(mixture), strays[0], mismatch, [0.5 * s for s in strays[1:]]
-    )
+    mixture = summary.widened(summary.with_limits(mixture), lumps, mismatch, readings["signal_to_noise"])
     flags, reduced_chi2 = own_flags(fit, limits), first.reduced_chi2(fit.best[:SIZE], fit.prior.count_free())
     row = describe(method.profile, fit, bands, method.bands) | {
         "reduced_chi2": reduced_chi2,
@@ -148,17 +150,6 @@ def _fit_with(cutout: Cutout, method: Method, psfs: list[AssumedPsf]) -> Result:
         cuts = paper.PRESETS[method.preset]
         flags |= paper.table_flags(cuts, fit.best, cutout.pixel_scale, reduced_chi2, exhausted)
     return Result(_in_catalogue_units(mixture, bands), row, readings, flags, bands, fit.best)
-
-
-def _stray_share(band: BandFit, values: np.ndarray) -> float:
-    """Return the share of a band's flux that may be the sky's, or other sources'."""
-    flux, side = (
-        max(sum(fluxes_of(values[band.slots])[:2]), 1e-9),
-        math.sqrt(_HIDDEN_AREA) * band.stamp.seen_radius,
-    )
-    return math.hypot(
-        band.roughness.ripple * side**1.5 / flux, band.crowding()[0], band.doubtful_knots() / flux
-    )
 
 
 def _in_catalogue_units(mixture: Gaussians, bands: list[BandFit]) -> Gaussians:

@@ -53,7 +53,9 @@ def fit_images(cutout: Cutout, row: Mapping[str, Any]) -> FitImages:
     offsets = {key: (row[key], row[key]) for key in ("bulge_offset_x", "bulge_offset_y") if key in row}
     method = Method(preset=name) if name in PRESETS else Method(name, limits=offsets)
     band, _ = settled_reference(cutout, method, psf_choices(cutout)[0][0])
-    return _images_of(band, values_of(method.profile, row, Units(band.stamp)))
+    values = values_of(method.profile, row, Units(band.stamp))
+    band.measure(values)
+    return _images_of(band, values)
 
 
 def _images_of(band: BandFit, own: np.ndarray) -> FitImages:
@@ -71,13 +73,18 @@ def write_block(path: Path, result: Result, names: tuple[str, ...]) -> None:
     The mask and each component follow, and then the same planes for each further band.
     """
     # The folder may be the input's own, whose cutouts are named after the same galaxies.
-    if path.exists() and open_fits(path)[0].read_header().get("CREATOR") != _CREATOR:
-        raise RequestError(f"{path} is not an image block, so it stays. Choose other `images`.")
+    cards = {"CREATOR": _CREATOR, "ROWSTEM": result.bands[0].stamp.cutout.stem}
+    if path.exists():
+        found = open_fits(path)[0].read_header()
+        if found.get("CREATOR") != _CREATOR:
+            raise RequestError(f"{path} is not an image block, so it stays. Choose other `images`.")
+        if found.get("ROWSTEM", cards["ROWSTEM"]) != cards["ROWSTEM"]:
+            raise RequestError(f"{path} holds the images of {found['ROWSTEM']}. Give the rows distinct IDs.")
     components = (
         ("SERSIC", None, "NUCLEUS") if result.row["fit_method"] == "sersic" else ("DISK", "BULGE", "NUCLEUS")
     )
     with fitsio.FITS("mem://", "rw") as file:
-        file.write(np.zeros_like(result.bands[0].stamp.data), header={"CREATOR": _CREATOR})
+        file.write(np.zeros_like(result.bands[0].stamp.data), header=cards)
         for band, suffix in zip(result.bands, ["", *(f"_{name.upper()}" for name in names[1:])], strict=True):
             own, stamp = result.values[band.slots], band.stamp
             images = _images_of(band, own)
@@ -99,11 +106,11 @@ def write_block(path: Path, result: Result, names: tuple[str, ...]) -> None:
                         band.pixels_of(part) * np.float32(stamp.sky.unit),
                         {"OBJECT": name.lower()},
                     )
-            for name, (plane, cards) in planes.items():
+            for name, (plane, own_cards) in planes.items():
                 file.write(
                     np.array(plane),
                     extname=name + suffix,
-                    header={**wcs, "LTV1": -left, "LTV2": -bottom, **cards},
+                    header={**wcs, "LTV1": -left, "LTV2": -bottom, **own_cards},
                 )
         write_small_file(path, file.read_raw())
 

@@ -85,6 +85,8 @@ class _Chains:
     def _heights(self, states: np.ndarray) -> np.ndarray:
         batch = self.parameters(states)
         costs = prior_costs(self.fit.prior, batch)
+        if other := self.fit.other_prior:
+            costs = -np.logaddexp(-costs, other[0] - prior_costs(other[1], batch))
         inside = np.isfinite(costs)
         costs[inside] += misfits(self.fit.likelihood, batch[inside])
         return -costs

@@ -11,7 +11,7 @@ from .likelihood import Likelihood, normal_equations
 from .linear import cholesky, inner, solve
 from .priors import Priors, add_prior
 
-_TOLERANCE = 0.2  # the gain in log posterior below which the next step is taken on trust
+_TOLERANCE = 0.5  # the gain in log posterior below which the next step is taken on trust
 
 
 class Solution(NamedTuple):
@@ -190,7 +190,7 @@ def minimise(
     covariance, log_volume = _gaussian_at(point, prior, free, mean)
     gain = hope if hope <= _TOLERANCE else 0.0
     # What is left to gain is a fraction of the error bars, or the steps have shrunk to nothing.
-    converged = hope < 1.0 or (stalled and math.isfinite(hope))
+    converged = hope < 2 * _TOLERANCE or (stalled and math.isfinite(hope))
     return Solution(
         best, mean, covariance, log_volume - point.cost + gain, point.misfit, iterations, converged
     )

@@ -16,6 +16,7 @@ PEDESTAL = 0.4
 """Light that stands this far above the distant sky is a source. The sky's own ripples are fainter."""
 
 _FLAT = 0.12  # a fall of less than this over an octave of radius is the sky's
+_MOAT = 0.5  # no ripple of the sky is this deep
 _CENTRED = 0.4  # light about another point is more lopsided than this, where it has fallen by half
 _REACH = 2.5  # a thin disk reaches this much further than the circles' medians show
 _FAINTEST = 0.25  # fainter light would add only noise to the moments
@@ -30,6 +31,7 @@ class Outline(NamedTuple):
         radius: Of the circle that holds half of `flux`.
         extent: The radius at which it fades into the sky; infinite if it does not within the image.
         floor: The lowest level around it.
+        moat: The radius and depth of a ring that lies below the sky further out; zeros if there is none.
     """
 
     light: np.ndarray
@@ -40,6 +42,7 @@ class Outline(NamedTuple):
     radius: float
     extent: float
     floor: float
+    moat: tuple[float, float] = (0.0, 0.0)
 
 
 def outline_near(image: np.ndarray, bad: np.ndarray, x: float, y: float, fwhm: float) -> Outline:
@@ -89,7 +92,27 @@ def _trace(image: np.ndarray, bad: np.ndarray, x: float, y: float, fwhm: float) 
     flux = growth.sum()
     radius = np.searchsorted(growth.cumsum(), flux / 2) / 2
     extent = math.inf if is_open else rings.radius[end]
-    return Outline(light, x, y, flux, tuple(moments / max(flux, 1e-9)), radius, extent, rings.level.min())
+    return Outline(
+        light,
+        x,
+        y,
+        flux,
+        tuple(moments / max(flux, 1e-9)),
+        radius,
+        extent,
+        rings.level.min(),
+        _moat(rings, end),
+    )
+
+
+def _moat(rings: Rings, end: int) -> tuple[float, float]:
+    lowest = int(rings.level[: end + RINGS_AN_OCTAVE + 1].argmin())
+    beyond = rings.level[lowest + 2 : lowest + 2 * RINGS_AN_OCTAVE]
+    if not lowest or not len(beyond):
+        return 0.0, 0.0
+    # Neighbours raise only parts of a ring, and so make it lopsided.
+    depth = float((beyond - rings.lopsidedness[lowest + 2 :][: len(beyond)]).max() - rings.level[lowest])
+    return (rings.radius[lowest], depth) if depth > _MOAT else (0.0, 0.0)
 
 
 @kernel

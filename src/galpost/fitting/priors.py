@@ -15,10 +15,13 @@ SlotLimits = Mapping[int, tuple[float, float]]
 ANY = (-math.inf, math.inf)
 
 _DEGREES = 4.0  # of a heavy tail: clear data can overrule it, and noise cannot
+TAILED_AREA = 8 / 3
+"""The area under such a prior with a peak of 1, over its scale."""
 # A bulge is the compact component. Its radius is at most this much of the disk's, unless its index is so high
 # that it still outshines the disk at the centre. A bulge that has all the light must have such an index too,
 # or it would be a disk by another name.
 _LARGEST_BULGE, _CUSPY_INDEX = math.log(0.75), math.log(2.2)
+_TIGHTENING = 0.8  # below that index the limit falls as this power of it: to 0.4 for an exponential
 _WALL_WIDTH = 0.04
 _GAP = 0.002  # of a share's range; a component with no light would leave its shape without a slope
 
@@ -50,7 +53,12 @@ class Priors(NamedTuple):
 
     def copy(self) -> "Priors":
         return Priors(
-            self.mean.copy(), self.precision.copy(), self.tails, self.low.copy(), self.high.copy(), *self[5:]
+            self.mean.copy(),
+            self.precision.copy(),
+            self.tails.copy(),
+            self.low.copy(),
+            self.high.copy(),
+            *self[5:],
         )
 
     def count_free(self) -> int:
@@ -98,14 +106,13 @@ class Priors(NamedTuple):
 def _walls(prior: Priors, values: np.ndarray, slopes: np.ndarray) -> tuple[float, float]:
     """Return by how many widths the bulge is too large, and too flat, and fill in the slopes of those."""
     index, bt = values[BULGE + INDEX], min(max(values[BT], 0.0), 1.0)
-    cuspy, rise = max(index - _CUSPY_INDEX, 0.0), _CUSPY_INDEX - prior.flattest
-    large = (
-        values[BULGE + RADIUS] - values[DISK + RADIUS] - _LARGEST_BULGE - prior.leeway * cuspy
-    ) / _WALL_WIDTH
+    cuspy, rise = index - _CUSPY_INDEX, _CUSPY_INDEX - prior.flattest
+    leeway = prior.leeway if cuspy > 0 else _TIGHTENING + 0 * prior.leeway
+    large = (values[BULGE + RADIUS] - values[DISK + RADIUS] - _LARGEST_BULGE - leeway * cuspy) / _WALL_WIDTH
     flat = (prior.flattest + rise * bt - index) / _WALL_WIDTH
     if large > 0:
         slopes[0, BULGE + RADIUS], slopes[0, DISK + RADIUS] = 1 / _WALL_WIDTH, -1 / _WALL_WIDTH
-        slopes[0, BULGE + INDEX] = -prior.leeway * (cuspy > 0) / _WALL_WIDTH
+        slopes[0, BULGE + INDEX] = -leeway / _WALL_WIDTH
     if flat > 0:
         slopes[1, BULGE + INDEX], slopes[1, BT] = -1 / _WALL_WIDTH, rise * (0 < bt < 1) / _WALL_WIDTH
     return large if large > 0 else 0.0, flat if flat > 0 else 0.0

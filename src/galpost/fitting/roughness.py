@@ -21,6 +21,8 @@ _MISMATCHES = np.geomspace(0.001, 1.0, 22)
 # mismatch.
 USUAL_RIPPLE, _RIPPLE_SCATTER = 0.08, 0.8
 USUAL_MISMATCH, _MISMATCH_SCATTER, _RING_SCATTER = 0.03, 1.4, 0.6
+# The PSF smooths away whatever lumps the innermost rings hold, so more than this there is the model's fault.
+_CORE_MISMATCHES = (0.015, 0.08)
 _RIPPLE_COHERENCE = (
     3.0  # ripples span several patches, so a ring's mean varies this much more than theirs implies
 )
@@ -95,13 +97,19 @@ def roughness_of(
         mismatch = _likeliest(costs.sum(0), _MISMATCHES, USUAL_MISMATCH, _MISMATCH_SCATTER)
         sky_costs = _costs(uneven, white + (mismatch * lit) ** 2, rippled, _RIPPLES)
         ripple = _likeliest(sky_costs.sum(0), _RIPPLES, USUAL_RIPPLE, _RIPPLE_SCATTER)
-    by_ring = np.array([hope * _likeliest(cost, _MISMATCHES, mismatch, _RING_SCATTER) for cost in costs])
+    by_ring = np.empty(rings)
+    for ring in range(rings):
+        blurred = _CORE_MISMATCHES[ring] if ring < len(_CORE_MISMATCHES) else 1.0
+        by_ring[ring] = hope * min(_likeliest(costs[ring], _MISMATCHES, mismatch, _RING_SCATTER), blurred)
 
     per_pixel, per_light, lumps = np.zeros((3, len(area)))
     for patch in np.flatnonzero(area):
         own, sky = (by_ring[patch // SECTORS] * lit[patch]) ** 2, ripple**2 * rippled[patch]
         stray = _STRAY_REACH * max(
-            uneven[patch] - _STRAY_SIGNIFICANCE * math.sqrt(white[patch] + sky + own / hope**2), 0
+            uneven[patch]
+            - _STRAY_SIGNIFICANCE
+            * math.sqrt(white[patch] + sky + max(own / hope**2, (mismatch * lit[patch]) ** 2)),
+            0,
         )
         per_pixel[patch] = (_RIPPLE_COHERENCE * sky + stray**2) / area[patch]
         per_light[patch] = by_ring[patch // SECTORS] ** 2 * lit[patch]

@@ -29,13 +29,18 @@ _SHARP = 0.05  # in bt: well below a slice's width
 
 @dataclass(frozen=True)
 class Fit:
-    """The solutions of one model, the most probable first. With their weights, they are its posterior."""
+    """The solutions of one model, the most probable first. With their weights, they are its posterior.
+
+    Attributes:
+        other_prior: As `beliefs.pseudo_bulge_prior` gives it.
+    """
 
     likelihood: Likelihood
     prior: Priors
     solutions: list[Solution]
     weights: np.ndarray
     iterations: int
+    other_prior: tuple[float, Priors] | None = None
 
     @property
     def best(self) -> np.ndarray:
@@ -143,6 +148,7 @@ class _Search:
 
     def __init__(self, bands: list[BandFit], single: np.ndarray, request: Request) -> None:
         self.bands, self.single, self.request, self.iterations = bands, single, request, 0
+        self._swapped_twice = False
         # No nucleus outshines the brightest pixel.
         self._brightest = 1.2 * bands[0].peak / bands[0].psf.peak / math.exp(single[FLUX])
 
@@ -157,6 +163,7 @@ class _Search:
         """Take the bands' weights, and find the best solution with the shares left almost free."""
         self.likelihood = [band.observation for band in self.bands]
         self.prior = beliefs.bulge_disk_prior(self.bands, self.single, self.request)
+        self._pseudo = beliefs.pseudo_bulge_prior(self.prior, self.request)
         self._found: dict[Hypothesis, tuple[float, Solution, Priors]] = {}
         bt = self._slices(BT, 1)[0]
         likely = bt._replace(centre=min(max((math.exp(self.single[DISK + INDEX]) - 0.8) / 3.2, 0.1), 0.8))
@@ -166,9 +173,9 @@ class _Search:
                 self._improve((bt, share), start)
             else:
                 self._improve((bt, share), _shared_out(self.single, likely, guess))
-        hypothesis = min(self._found, key=lambda key: self._found[key][0])
+        hypothesis = self._likeliest()
         leader = self._found[hypothesis][1]
-        if self._is_sharp(leader) and not bt.is_pure and not getattr(self, "_swapped_twice", False):
+        if self._is_sharp(leader) and not bt.is_pure and not self._swapped_twice:
             self._swapped_twice = start is not None
             # The data can overrule the priors, so a rival solution would lie far from this one.
             lead = math.copysign(0.6, leader.best[DISK + RADIUS] - leader.best[BULGE + RADIUS])
@@ -188,13 +195,39 @@ class _Search:
         absent = [part for part in self._slices(NUCLEUS, 1) if part.is_pure]
         self._found = {key: self._found[key] for key in probes}
         self._cover(self._slices(BT, _SLICES), absent, leader, self.single)
+        self._try_pseudo_bulge(absent)
         # A probe stands for the pure disks and bulges with a nucleus too.
         bonus = dict.fromkeys(probes, math.log(1 + 2 * beliefs.BT_MARGIN) * (BT not in self.request.limits))
         if (fit := self._weighed(bonus)).p_nucleus < _LIKELY_NUCLEUS:
             return fit
         self._found = {key: found for key, found in self._found.items() if key not in probes}
         self._cover(self._slices(BT, _FEW_SLICES), self._nuclei(_SLICES), leader, _as_single(leader.best))
+        self._try_pseudo_bulge([key[1] for key in [self._likeliest()] if not key[1].is_pure])
         return self._weighed({})
+
+    def _likeliest(self) -> Hypothesis:
+        return min(self._found, key=lambda key: self._found[key][0])
+
+    def _try_pseudo_bulge(self, shares: list[Slice]) -> None:
+        """Start from the disk of the best solution that has a small bulge."""
+        if self._pseudo is None:
+            return
+        for share in shares:
+            small = [
+                found for key, found in self._found.items() if key[1] == share and 0 < found[1].best[BT] < 0.5
+            ]
+            if not small:
+                continue
+            start = min(small, key=lambda found: found[0])[1].best.copy()
+            if start[BULGE + INDEX] > math.log(2):
+                start[BT] *= 0.6
+                start[BULGE + RADIUS] = min(
+                    start[BULGE + RADIUS] - 0.5, start[DISK + RADIUS] + math.log(beliefs.PSEUDO_SIZE_RATIO)
+                )
+                start[BULGE + INDEX] = math.log(beliefs.PSEUDO_INDEX)
+            self._improve(
+                (beliefs.PSEUDO_BT._replace(log_height=self._pseudo[0]), share), start, self._pseudo[1]
+            )
 
     def _cover(
         self, bts: tuple[Slice, ...], shares: list[Slice], leader: Solution, single: np.ndarray
@@ -227,8 +260,21 @@ class _Search:
                     if share.is_pure or by_share > 1 or widths[1] > share.width / 2
                     else leader.best[NUCLEUS]
                 )
-                self._improve((bt, share), _shared_out(single, bt, guess))
+                start = _shared_out(single, bt, guess)
+                if share.is_pure and not self._is_sharp(leader):
+                    start += self._correction(single, bt, share)
+                self._improve((bt, share), start)
         self._share_solutions([key for key in hypotheses if key in self._found and not key[0].is_pure])
+
+    def _correction(self, single: np.ndarray, bt: Slice, share: Slice) -> np.ndarray:
+        """Return how far the solution of the nearest slice of bt lay from its first guess."""
+        solved = [key for key in self._found if key[1] == share and not key[0].is_pure]
+        if not solved:
+            return np.zeros_like(single)
+        best = self._found[min(solved, key=lambda key: abs(key[0].centre - bt.centre))][1].best
+        change = best - _shared_out(single, bt._replace(centre=best[BT]), share.centre)
+        change[[BT, NUCLEUS]] = 0
+        return np.asarray(change)
 
     def _weighed(self, bonus: dict[Hypothesis, float]) -> Fit:
         solutions = [solution for _, solution, _ in self._found.values()]
@@ -238,16 +284,16 @@ class _Search:
         weights = np.exp(masses[order] - masses[order[0]])
         weights = weights[weights > _LEAST_WEIGHT]
         kept = [solutions[index] for index in order[: len(weights)]]
-        return Fit(self.likelihood, self.prior, kept, weights / weights.sum(), self.iterations)
+        return Fit(self.likelihood, self.prior, kept, weights / weights.sum(), self.iterations, self._pseudo)
 
     @staticmethod
     def _cost(prior: Priors, solution: Solution) -> float:
         return solution.misfit + float(prior_costs(prior, solution.best[None])[0])
 
-    def _improve(self, hypothesis: Hypothesis, start: np.ndarray) -> Solution:
+    def _improve(self, hypothesis: Hypothesis, start: np.ndarray, prior: Priors | None = None) -> Solution:
         """Solve a hypothesis from one more start, and return its best solution so far."""
         known = self._found.get(hypothesis)
-        prior = known[2] if known else _sliced(self.prior, hypothesis)
+        prior = known[2] if known else _sliced(prior or self.prior, hypothesis)
         start = start.copy()
         for slot, part in zip((BT, NUCLEUS), hypothesis, strict=True):
             start[slot] = part.centre if part.is_pure else start[slot]

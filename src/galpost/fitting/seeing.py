@@ -23,6 +23,9 @@ _GAUSSIAN_SHARE = (
     0.2,
     0.4,
 )  # mean and scatter: seeing lies between a Moffat and a Gaussian, or a little beyond
+# Real halos fall by this power of the radius. A PSF model is sound to this share of its edge's, and then
+# tapers.
+_HALO_SLOPE, _SOUND_RADIUS = 3.0, 0.55
 _FAINTEST = 0.1  # of a pixel's noise; a PSF's structure is lost below it
 _IGNORED_CHI_SQUARE = 3.0  # spread over thousands of waves, it moves no parameter
 MODES = ("width", "e1", "e2", "wings")
@@ -60,6 +63,23 @@ class AssumedPsf:
         shells = np.maximum.outer(np.minimum(steps, side - steps), steps[: side // 2 + 1])
         power = np.bincount(shells.ravel(), power.ravel()) * 2 * (self.oversampling / side) ** 2
         return np.maximum.accumulate(outermost[::-1]), power[::-1].cumsum()
+
+    @cached_property
+    def _profile(self) -> np.ndarray:
+        """Return the light in a pixel at each whole radius, out to the image's edge."""
+        rings = np.rint(np.hypot(self._x, self._y[:, None])).astype(int).ravel()
+        sums, counts = np.bincount(rings, self.image.ravel()), np.bincount(rings)
+        return (sums / np.maximum(counts, 1))[: int(min(self._x[-1], self._y[-1])) + 1] * self.oversampling**2
+
+    def lost_halo(self, radii: np.ndarray) -> np.ndarray:
+        """Return the light in a pixel that a point's halo would have, were the PSF's image not cut off."""
+        profile, start = self._profile, max(int(_SOUND_RADIUS * len(self._profile)), 1)
+        if start >= len(profile) or self.is_guess or not self.errors.any():
+            return np.zeros_like(radii)
+        halo = profile[start] * (start / np.maximum(radii, start)) ** _HALO_SLOPE
+        return np.maximum(halo - np.interp(radii, np.arange(len(profile)), profile, right=0), 0) * (
+            radii > start
+        )
 
     def needs(self, flux: float) -> tuple[float, float]:
         """Return the radius and the wavenumber within which a point of this flux, in noises, can be seen."""

@@ -37,6 +37,7 @@ class Window:
         fwhm: float,
         masked_sources: np.ndarray = _NO_SOURCES,
         matrix: np.ndarray = _SAME_GRID,
+        moat: tuple[float, float] = (0.0, 0.0),
     ) -> "Stamp":
         """Cut between two corners. The masks are `Stamp.window_masks`, and the first source is the target."""
         (left, bottom), (right, top) = (
@@ -57,6 +58,7 @@ class Window:
             seen_radius=seen_radius,
             fwhm=fwhm,
             matrix=matrix,
+            moat=moat,
             sky=self.sky._replace(level=self.sky.level + level * self.sky.unit),
             sky_pixels=int(np.count_nonzero(empty)),
             window=self,
@@ -78,6 +80,7 @@ class Stamp:
         seen_radius: The target's half-light radius as observed, in pixels.
         fwhm: The PSF's width in pixels.
         matrix: Turns a step in the reference band's pixels into one in these.
+        moat: The radius and depth of a ring around the target that lies below the sky, if there is one.
         sky: The level that was subtracted and the unit, among others.
         sky_pixels: How many empty pixels that level rests on.
         window_masks: The window's pixels under sources that are not fitted, and those under any source.
@@ -93,6 +96,7 @@ class Stamp:
     seen_radius: float
     fwhm: float
     matrix: np.ndarray
+    moat: tuple[float, float]
     sky: SkyUnits
     sky_pixels: int
     window: Window
@@ -141,6 +145,7 @@ class Stamp:
             seen_radius=seen_radius,
             fwhm=fwhm,
             matrix=matrix,
+            moat=(zoom * self.moat[0], self.moat[1]),
         )
 
     def _masks_for(self, window: Window, back: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

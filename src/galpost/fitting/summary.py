@@ -1,5 +1,6 @@
 """A fit's posterior as a mixture on the axes of `latents`, with the errors that no likelihood shows."""
 
+import math
 from functools import lru_cache
 from typing import Any
 
@@ -12,10 +13,16 @@ from ..render import sersic
 from ..render.structure import NO_POINTS
 from . import model
 from .latents import ANGLE, BT, COLOURS, FLUX, NUCLEUS, RE, latent_point, propagate
+from .lumps import Lumps
 from .search import Fit
 
-COMPONENTS = 8
-"""The most Gaussians in a posterior: one for each kind of galaxy, and some to spare for the likeliest."""
+_CORES, _TAILS = (
+    7,
+    3,
+)  # one Gaussian for each kind of galaxy and one to spare; and tails for the likeliest kinds
+COMPONENTS = _CORES + _TAILS
+# Now and then a hidden source or an odd profile makes the errors several times their usual size.
+_TAIL_WEIGHT, _TAIL_WIDTH, _TAIL_REACH = 0.05, 2.7, 0.3
 
 
 def _along(**sizes: float) -> np.ndarray:
@@ -34,12 +41,20 @@ _MISMATCH_EFFECT = np.outer(*2 * [_along(**_radii(0.3), flux=0.2, sersic_n=0.3)]
 _MISMATCH_EFFECT += (
     np.diag(_along(bt=0.15, re_major_arcsec=0.2, axis_ratio=1.5, flux=0.1, sersic_n=0.4, angle_deg=15)) ** 2
 )
+# Arms and knots that the PSF or the noise hides still stretch a disk along their own axis.
+_ARM_EFFECT = np.outer(*2 * [_along(re_arcsec=0.25, re_major_arcsec=0.3, disk_re_major_arcsec=0.4)])
+_ARM_EFFECT += np.diag(_along(bt=0.15, re_arcsec=0.15, axis_ratio=1.2, sersic_n=0.4, angle_deg=20)) ** 2
+_HIDDEN_ARMS, _ARMS_SHOW = (
+    0.1,
+    100.0,
+)  # their usual mismatch, and the signal-to-noise at which it would be seen
 # The renderer's and the tables' own errors.
 _FLOOR = _along(
     **_radii(1e-3), bt=1e-3, axis_ratio=3e-3, flux=5e-4, sersic_n=3e-3, angle_deg=0.02, nucleus_share=1e-3
 )
 _COLOUR_FLOOR = 1e-3
 _DETECTED, _LIMIT_WIDTH = 4.0, 2.0  # a signal-to-noise; and the sigma, in magnitudes, of a colour with none
+_LARGEST_DOUBT, _COLOURED = 0.5, 0.3  # shares of the flux, and of another band's doubts
 _NEGLIGIBLE = 1e-9
 
 
@@ -54,11 +69,11 @@ def _kinds(points: np.ndarray) -> np.ndarray:
 
 
 def reduced(mixture: Gaussians) -> Gaussians:
-    """Merge the likest and least probable Gaussians of one kind, until there are at most `COMPONENTS`."""
+    """Merge the likest and least probable Gaussians of one kind, until there are few enough."""
     weights, means, covariances = mixture = Gaussians(*(array.copy() for array in mixture))
     means[:, ANGLE] = unwrapped(means[:, ANGLE], means[weights.argmax(), ANGLE])
     kinds, kept = _kinds(means), np.ones(len(weights), bool)
-    for _ in range(len(weights) - COMPONENTS):
+    for _ in range(len(weights) - _CORES):
         variances = covariances.diagonal(0, 1, 2)
         costs = np.log1p(((means - means[:, None]) ** 2 / (variances + variances[:, None])).sum(-1))
         costs /= np.add.outer(1 / weights, 1 / weights)
@@ -69,6 +84,22 @@ def reduced(mixture: Gaussians) -> Gaussians:
         )
         kept[second] = False
     return mixture.select(kept)
+
+
+def with_tails(mixture: Gaussians) -> Gaussians:
+    """Move a little of the weight of the likeliest kinds of galaxy to a wider Gaussian for each."""
+    kinds, weights, tails = _kinds(mixture.means), mixture.weights.copy(), []
+    totals, limits = np.bincount(kinds, weights), np.full(mixture.means.shape[1], _TAIL_REACH)
+    limits[ANGLE] = math.degrees(_TAIL_REACH)
+    for kind in np.argsort(-totals)[:_TAILS]:
+        if totals[kind] > _TAIL_WEIGHT:
+            own = mixture.select(kinds == kind)
+            # A width that is large already would give its quantity a boundless mean.
+            stretch = np.minimum(1 + limits / np.sqrt(own.covariances.diagonal(0, 1, 2)), _TAIL_WIDTH)
+            wide = own._replace(covariances=own.covariances * stretch[:, None] * stretch[:, :, None])
+            tails.append(wide.merged().scaled(_TAIL_WEIGHT))
+            weights[kinds == kind] *= 1 - _TAIL_WEIGHT
+    return joined([mixture._replace(weights=weights), *tails])
 
 
 def laplace_mixture(fit: Fit) -> Gaussians:
@@ -98,7 +129,7 @@ def mixture_of_points(points: np.ndarray) -> Gaussians:
     groups = [kinds == kind for kind in np.unique(kinds)]
     for group in groups:
         # The largest group gets the Gaussians that the others do not need.
-        count = min(COMPONENTS - len(groups) + 1, 4) if group is max(groups, key=np.count_nonzero) else 1
+        count = min(_CORES - len(groups) + 1, 4) if group is max(groups, key=np.count_nonzero) else 1
         key = points[group, BT] + 1e-3 * points[group, RE]
         parts.append(fitted(points[group], key, count, _floor(points.shape[1])).scaled(group.mean()))
     return joined(parts)
@@ -115,16 +146,23 @@ def with_lumps(mixture: Gaussians, values: np.ndarray, lumps: np.ndarray, doubt:
     return Gaussians(mixture.weights, means, mixture.covariances + doubt**2 * np.outer(shift, shift))
 
 
-def widened(mixture: Gaussians, stray: float, mismatch: float, colour_errors: list[float]) -> Gaussians:
-    """Add the errors that no number of pixels averages away.
-
-    A share `stray` of the flux may belong to other sources, and a profile with a `mismatch` is extrapolated.
-    Each further band's colours share one of `colour_errors`, as a fraction of its flux.
-    """
-    extra = np.zeros(mixture.covariances.shape[1:])
-    extra[:COLOURS, :COLOURS] = min(stray, 0.5) ** 2 * _STRAY_EFFECT + mismatch**2 * _MISMATCH_EFFECT
-    for first, error in zip(range(COLOURS, len(extra), 3), colour_errors, strict=True):
-        extra[first : first + 3, first : first + 3] = (MAGNITUDES_PER_LOG_FLUX * min(error, 0.5)) ** 2
+def widened(mixture: Gaussians, lumps: list[Lumps], mismatch: float, signal_to_noise: float) -> Gaussians:
+    """Add the errors that no number of pixels averages away, from what surrounds the galaxy in each band."""
+    extra, first = np.zeros_like(mixture.covariances), lumps[0]
+    stray = min(first.stray**2 + first.unseen**2, _LARGEST_DOUBT**2)
+    arms = (
+        _HIDDEN_ARMS
+        / (1 + (signal_to_noise / _ARMS_SHOW) ** 2) ** 0.5
+        * (1 - mixture.means[:, BT].clip(0, 1))
+    )
+    extra[:, :COLOURS, :COLOURS] = (
+        stray * _STRAY_EFFECT + mismatch**2 * _MISMATCH_EFFECT + arms[:, None, None] ** 2 * _ARM_EFFECT
+    )
+    extra[:, FLUX, FLUX] += min(first.hidden, _LARGEST_DOUBT) ** 2
+    for start, other in zip(range(COLOURS, extra.shape[1], 3), lumps[1:], strict=True):
+        # Most of what is wrongly counted in one band is so in the other too.
+        error = min(_COLOURED * math.hypot(other.stray, other.hidden), _LARGEST_DOUBT)
+        extra[:, start : start + 3, start : start + 3] = (MAGNITUDES_PER_LOG_FLUX * error) ** 2
     return mixture._replace(covariances=mixture.covariances + extra)
 
 
