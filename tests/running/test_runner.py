@@ -60,6 +60,12 @@ def test_plan_groups_images_and_keeps_every_row(seed):
     assert np.concatenate([part["row"] for part in parts]).tolist() == order.tolist()
 
 
+@pytest.mark.parametrize(("targets", "size"), [(7, 7), (11, 11), (1, 8), (40, 8)])
+def test_partitions_end_with_an_image_where_that_is_near(targets, size):
+    names = np.arange(8).repeat(targets).astype(str)
+    assert set(make_plan(Rows.of(pa.table({"file_name": names})), batch_size=8).sizes) == {size}
+
+
 def test_reordering_spills_and_reads_from_any_row(tmp_path, monkeypatch):
     monkeypatch.setattr(reorder, "CHUNK_BYTES", 900)
     places = np.random.default_rng(0).permutation(1000)

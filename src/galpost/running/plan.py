@@ -38,9 +38,11 @@ def make_plan(inputs: Rows, batch_size: int) -> Plan:
     sizes, start = [], 0
     while start < len(inputs):
         end = min(start + size, len(inputs))
-        # Finish the image if that takes little, to spare another worker from opening it.
-        image_end = int(ends[np.searchsorted(ends, end)])
-        end = image_end if image_end - end < size else end
+        # Stop between images if that is near, to spare another worker from opening one again.
+        image = int(np.searchsorted(ends, end))
+        before, after = int(ends[max(image - 1, 0)]), int(ends[image])
+        nearest = before if abs(end - before) < after - end else after
+        end = nearest if abs(nearest - end) <= size / 2 else end
         sizes.append(end - start)
         start = end
     return Plan(order, sizes)
