@@ -32,7 +32,9 @@ def source(tmp_path):
     return make_input(tmp_path, IDS, file_name=files, **extra)
 
 
-def test_bad_rows_are_flagged_and_the_rest_measured(source):
+@pytest.mark.parametrize("batch_pixels", [1, 800, 10**6])
+def test_bad_rows_are_flagged_and_the_rest_measured(source, batch_pixels, monkeypatch):
+    monkeypatch.setattr("galpost.commands.tasks._BATCH_PIXELS", batch_pixels)
     catalog = measure(source, samples=3)
     expected = np.arange(1.0, 8)
     expected[FAILED] = np.nan

@@ -20,6 +20,7 @@ _NO_POSITION = RowError(
     "ra and dec (or x and y), or find every source with `detect=True`.",
     "no_source",
 )
+_BATCH_PIXELS = 1 << 22  # with their masks and noise, 38 MB
 # These say nothing about a row, which would be measured once there is room.
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
@@ -69,7 +70,12 @@ class Task:
 
     def __call__(self, inputs: pa.RecordBatch) -> pa.RecordBatch:
         rows, size = inputs.to_pylist(), self.job.batch_size
-        results = [self._batch(rows[start : start + size]) for start in range(0, len(rows), size)]
+        results = []
+        for start in range(0, len(rows), size):
+            waiting = rows[start : start + size]
+            while waiting:
+                results.append(self._batch(waiting))
+                waiting = waiting[len(results[-1]) :]
         return self._joined(inputs, pa.concat_batches(results))
 
     def failed(self, inputs: pa.RecordBatch, error: RowError) -> pa.RecordBatch:
@@ -81,10 +87,14 @@ class Task:
         )
 
     def _batch(self, rows: list[Row]) -> pa.RecordBatch:
-        cutouts, errors = {}, {}
+        """Return the results of as many rows as `_BATCH_PIXELS` allows."""
+        cutouts, errors, pixels = {}, {}, 0
         for index, row in enumerate(rows):
+            if pixels >= _BATCH_PIXELS:
+                break
             try:
                 cutouts[index] = self.reader.read(row, self.job.window)
+                pixels += cutouts[index].image.size
             except Exception as error:
                 errors[index] = row_error(error, "unreadable")
         order, pieces = [], []
@@ -110,7 +120,7 @@ class Task:
             return pieces[0]
         places = {index: place for place, index in enumerate([*order, *errors])}
         failures = [self._failures(list(errors.values()))] if errors else []
-        return pa.concat_batches(pieces + failures).take([places[index] for index in range(len(rows))])
+        return pa.concat_batches(pieces + failures).take([places[index] for index in range(len(places))])
 
     def _is_lost(self, row: Row, flags: str) -> bool:
         """Return whether the image's centre was measured for want of a position, and was empty."""
