@@ -8,7 +8,7 @@ from astropy.table import Table
 import galpost
 from galpost.adaptation.finetuning import _Rehearsing
 from galpost.adaptation.labels import Labelled
-from galpost.adaptation.material import readable, turned
+from galpost.adaptation.material import InjectedScenes, readable, turned
 from galpost.adaptation.successors import recipe_for, tuned_prior
 from galpost.core.quantities import NUCLEUS_PRIORS, STANDARD, Quantity
 from galpost.inputs.targets import open_targets
@@ -127,6 +127,13 @@ def test_a_large_labelled_galaxy_is_binned_as_for_prediction(model):
     galaxies = [Labelled(next(targets.rows()), {"re_major_arcsec": radius}) for radius in (4.0, 14.0)]
     scales = [scene.cutout.pixel_scale for scene in readable(targets.reader, galaxies, model.recipe)]
     assert scales == pytest.approx([0.2, 0.6])
+
+
+def test_images_with_a_wide_psf_are_binned_before_galaxies_are_added(model):
+    sky = galpost.Images(np.random.default_rng(0).normal(0, 0.05, (120, 120)), pixel_scale=0.1, zeropoint=27)
+    targets = open_targets(sky, {"psf_fwhm_arcsec": 1.1})
+    scene = next(InjectedScenes(targets.reader, list(targets.rows()), model.recipe, 0)(0))
+    assert scene.cutout.pixel_scale == pytest.approx(0.2)
 
 
 def test_a_target_that_is_not_simulated_can_be_rehearsed_beside():

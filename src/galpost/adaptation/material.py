@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..core import psf_widths
 from ..core.cutout import NORTH_UP, Cutout
 from ..core.errors import RequestError, RowError
 from ..core.quantities import NUCLEUS_PRIORS, RE, RE_MAJOR
@@ -29,18 +30,23 @@ _ATTEMPTS = 200
 def readable(reader: Reader, galaxies: Sequence[Labelled], recipe: Recipe) -> Iterator[Scene]:
     """Yield the scene of each galaxy whose files can be read, as `predict` would show it to the network."""
     unknown = {axis.name: math.nan for axis in recipe.targets}
-    knows_binned = RE_MAJOR in recipe.targets and any(one.binning[-1] > 1 for one in recipe.instrument)
     for galaxy in galaxies:
         try:
             cutout = reader.read(galaxy.row, recipe.network.window)
             truth = galaxy.truth(cutout.pixel_scale, cutout.zeropoint, cutout.sky_matrix)
-            radius = truth.get(RE_MAJOR.name, truth.get(RE.name, 0)) / cutout.pixel_scale
-            if knows_binned and radius > 0:
-                binning, wide = binning_for(cutout, radius)
-                cutout = binned(wide, binning)
+            cutout = _as_predicted(cutout, recipe, truth.get(RE_MAJOR.name, truth.get(RE.name, 0)))
         except RowError:
             continue
         yield Scene(cutout, unknown | truth | {"nucleus_prior": NUCLEUS_PRIORS[cutout.nucleus]})
+
+
+def _as_predicted(cutout: Cutout, recipe: Recipe, radius_arcsec: float = 0) -> Cutout:
+    """Bin a large galaxy or a wide PSF, if the model is one for which `predict` does."""
+    if RE_MAJOR not in recipe.targets or all(one.binning[-1] == 1 for one in recipe.instrument):
+        return cutout
+    psf_fwhm = psf_widths.fwhm(cutout.psfs[0]) if cutout.psfs else math.nan
+    binning, wide = binning_for(cutout, radius_arcsec / cutout.pixel_scale, psf_fwhm)
+    return binned(wide, binning)
 
 
 @dataclass(frozen=True)
@@ -117,7 +123,9 @@ class InjectedScenes:
     def _on_one_image(self, dice: Dice) -> list[Scene]:
         for _ in range(_ATTEMPTS):
             try:
-                cutout = self.reader.read(dice.choice(self.rows), injection.WINDOW)
+                cutout = _as_predicted(
+                    self.reader.read(dice.choice(self.rows), injection.WINDOW), self.recipe
+                )
                 return list(itertools.islice(injected(dice, self.recipe, cutout), _SCENES_PER_IMAGE))
             except RowError as error:
                 reason = str(error)
