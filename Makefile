@@ -2,14 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: test lowest demo docs
+.PHONY: test plain lowest demo docs
 
-test: .venv/installed docs
+test: .venv/installed docs plain
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+plain:
+	$(PYTHON) tools/check_plain_install.py
 
 lowest:
 	$(PYTHON) tools/check_lowest_versions.py -n 2 --dist loadfile
