@@ -1,6 +1,6 @@
 """What fine-tuning gains on a survey where the bundled model is off, and what bands and new targets give.
 
-python benchmarks/adaptation.py FOLDER [labels] [inject] [bands]
+python benchmarks/adaptation.py FOLDER [bundled] [labels] [inject] [bands]
 """
 
 import sys
@@ -8,9 +8,12 @@ import time
 from pathlib import Path
 
 import galpost
+from galpost.tables.reading import read_table
 
 SURVEY = Path(__file__).resolve().parents[1] / "examples" / "new_survey.toml"
-LABELLED, UNSEEN = 20_000, 2000
+LABELLED, UNSEEN, STEPS = 4000, 1000, 300
+SHOWN = ("bt", "re_arcsec", "flux", "sersic_n", "angle_deg", "nucleus_share", "disk_re_arcsec")
+LABELS = ["object_id", "bt", "re_arcsec", "mag"]
 
 SMALL_MODEL = """
 extends = "{survey}"
@@ -37,14 +40,15 @@ THREE_BANDS = """[
 
 def simulated(recipe: Path, folder: Path, count: int, seed: int) -> Path:
     table = folder / "catalog.csv"
-    return table if table.exists() else galpost.simulate(recipe, folder, count=count, seed=seed)
+    return table if table.exists() else galpost.simulate(recipe, folder, count=count, seed=seed, workers=1)
 
 
 def show(title: str, table: Path, **options: object) -> None:
-    catalog = galpost.predict(table, **options)
+    catalog = galpost.predict(table, workers=1, **options)
     print(title)
     for name, found in galpost.score(catalog, table.with_name("truth.csv")).items():
-        print(f"  {name:16} err68 {found['err68']:.4f}  cover68 {found['rank_cover68']:.1f}", flush=True)
+        if name in SHOWN:
+            print(f"  {name:16} err68 {found['err68']:.4f}  cover68 {found['rank_cover68']:.1f}", flush=True)
 
 
 def fine_tune(folder: Path, kind: str) -> None:
@@ -52,18 +56,17 @@ def fine_tune(folder: Path, kind: str) -> None:
         simulated(SURVEY, folder / "survey", LABELLED, 1),
         simulated(SURVEY, folder / "unseen", UNSEEN, 2),
     )
-    model = folder / f"{kind}.safetensors"
-    how = (
-        {"inject": True, "recipe": SURVEY} if kind == "inject" else {"labels": survey.with_name("truth.csv")}
-    )
-    show("The bundled model", unseen)
-    wall, cpu = time.perf_counter(), time.process_time()
-    print(galpost.finetune(survey, model, overwrite=True, **how))
-    show(
-        f"After {time.perf_counter() - wall:.0f} s ({time.process_time() - cpu:.0f} s of CPU)",
-        unseen,
-        model=model,
-    )
+    (folder / "quasars.toml").write_text(f'extends = "{SURVEY}"\nnucleus = 0.8')
+    quasars = simulated(folder / "quasars.toml", folder / "quasars", UNSEEN // 2, 3)
+    model = None if kind == "bundled" else folder / f"{kind}.safetensors"
+    if model:
+        labels = read_table(survey.with_name("truth.csv")).select(LABELS)
+        how = {"inject": True, "recipe": SURVEY} if kind == "inject" else {"labels": labels}
+        start = time.process_time()
+        print(galpost.finetune(survey, model, steps=STEPS, overwrite=True, **how))
+        print(f"That took {time.process_time() - start:.0f} s of CPU")
+    show(kind, unseen, model=model)
+    show(f"{kind}, on quasars", quasars, model=model, nucleus=True)
 
 
 def compare_bands(folder: Path) -> None:
@@ -77,5 +80,5 @@ def compare_bands(folder: Path) -> None:
 
 if __name__ == "__main__":
     Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
-    for part in sys.argv[2:] or ("labels", "inject", "bands"):
+    for part in sys.argv[2:] or ("bundled", "labels", "inject", "bands"):
         compare_bands(Path(sys.argv[1])) if part == "bands" else fine_tune(Path(sys.argv[1]), part)

@@ -120,14 +120,15 @@ def restrict(
     `margins` is that variable's mean, and `slopes` its covariance with this one, both over its width.
     """
     for row in range(len(weights)):
+        total = 0.0
         for part in range(weights.shape[1]):
             margin, slope = max(margins[row, part], -30.0), slopes[row, part]
             kept = math.erfc(-margin * math.sqrt(0.5)) / 2
             pull = math.exp(-margin * margin / 2) / math.sqrt(2 * math.pi) / kept
             weights[row, part] *= kept
+            total += weights[row, part]
             means[row, part] += slope * pull
             widths[row, part] = math.sqrt(widths[row, part] ** 2 - 0.9999 * slope**2 * pull * (pull + margin))
-        total = weights[row].sum()
         for part in range(weights.shape[1]):
             weights[row, part] = weights[row, part] / total if total > 1e-30 else np.nan
 
