@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,10 @@ from galpost.cli import app
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # These take hours, or need an account, a cluster or a trained model. The tutorials have tests of their own.
-CANNOT_RUN = re.compile(r"galpost[ .](train|tune|finetune|hsc)|\.safetensors|scheduler")
+CANNOT_RUN = re.compile(
+    r"galpost[ .](train|tune|finetune|hsc)|\.safetensors|scheduler"
+    + "|hats|lsdb" * (not find_spec("lsdb"))  # as with the lowest NumPy
+)
 GALAXIES = 24  # a relation needs 20
 
 
