@@ -20,7 +20,7 @@ from astropy.io import fits
 
 import galpost
 
-SIDE, STARS, GALAXIES, HELD_OUT, HALF = 2048, 100, 600, 40, 12
+SIDE, STARS, GALAXIES, HELD_OUT, HALF = 2048, 100, 600, 20, 12
 PROFILES = {
     "ground": galsim.Convolve(galsim.Kolmogorov(fwhm=3.2), galsim.OpticalPSF(1.0, coma1=0.3, defocus=0.2)),
     "space": galsim.OpticalPSF(1.3, obscuration=0.3, nstruts=3, astig1=0.03, coma2=0.03),
@@ -75,7 +75,7 @@ def with_galpost(frame: Frame, folder: Path) -> Draw:
     return draw
 
 
-def with_piff(frame: Frame, folder: Path, step: float) -> Draw:
+def with_piff(frame: Frame, folder: Path, step: float, size: int) -> Draw:
     import piff
 
     image, variance, stars = frame
@@ -90,7 +90,7 @@ def with_piff(frame: Frame, folder: Path, step: float) -> Draw:
             "input": {**files, "weight_hdu": 1, "stamp_size": 2 * HALF + 1, "sky": 0},
             "select": {"max_snr": 100},
             "psf": {
-                "model": {"type": "PixelGrid", "scale": step, "size": round(2 * HALF / step) + 1},
+                "model": {"type": "PixelGrid", "scale": step, "size": size},
                 "interp": {"type": "BasisPolynomial", "order": 2},
                 "outliers": {"type": "Chisq", "nsigma": 4, "max_remove": 0.05},
             },
@@ -111,17 +111,24 @@ def with_photutils(frame: Frame, _: Path, oversampling: int) -> Draw:
     return lambda x, y: model.evaluate(columns, rows, 1, x - round(x), y - round(y))
 
 
-def errors(kind: str, draw: Draw, places: np.ndarray) -> np.ndarray:
-    """Return the rms error of the width, the shear and the pixels over the peak, in percent."""
-    found = []
-    for x, y in places:
-        true, model = (
-            pixels / pixels.sum() for pixels in (stamp(true_psf(kind, x, y), x, y, HALF), draw(x, y))
-        )
-        a, b = (galsim.Image(pixels, scale=1).FindAdaptiveMom() for pixels in (true, model))
-        shear = abs(a.observed_shape.shear - b.observed_shape.shear)
-        found.append([b.moments_sigma / a.moments_sigma - 1, shear, abs(model - true).max() / true.max()])
-    return 100 * np.sqrt(np.mean(np.square(found), 0))
+def errors(kind: str, draw: Draw, x: float, y: float) -> list[float]:
+    """Return the dilation and shear that bring a star nearest a model, and their worst pixel over the peak.
+
+    The star's centre is fitted too, since each method has its own idea of that.
+    """
+
+    def star(changes: np.ndarray) -> np.ndarray:
+        psf = true_psf(kind, x, y).dilate(1 + changes[2]).shear(g1=changes[3], g2=changes[4])
+        pixels = stamp(psf.shift(*changes[:2]), x, y, HALF).ravel()
+        return pixels / pixels.sum()
+
+    model, changes = draw(x, y).ravel(), np.zeros(5)
+    for _ in range(2):
+        here = star(changes)
+        slopes = np.array([(star(changes + step) - here) / 0.01 for step in 0.01 * np.eye(5)])
+        changes += np.linalg.lstsq(slopes.T, model / model.sum() - here)[0]
+    true = star(changes * (1, 1, 0, 0, 0))
+    return [changes[2], np.hypot(*changes[3:]), abs(model / model.sum() - true).max() / true.max()]
 
 
 def main(kinds: Iterable[str]) -> None:
@@ -132,7 +139,7 @@ def main(kinds: Iterable[str]) -> None:
         fine = kind == "space"
         methods = {
             "galpost": (with_galpost,),
-            "Piff": (with_piff, 0.7 if fine else 1.0),
+            "Piff": (with_piff, 0.7, 21) if fine else (with_piff, 1.0, 25),
             "photutils": (with_photutils, 3 if fine else 2),
         }
         print(f"{kind:10} CPU seconds  width %  shear %  worst pixel %")
@@ -140,11 +147,8 @@ def main(kinds: Iterable[str]) -> None:
             start = time.process_time()
             draw = build(frame, folder, *settings)
             seconds = time.process_time() - start
-            print(
-                f"{name:10} {seconds:11.2f}",
-                *(f"{value:8.2f}" for value in errors(kind, draw, places)),
-                flush=True,
-            )
+            rms = 100 * np.sqrt(np.mean(np.square([errors(kind, draw, *place) for place in places]), 0))
+            print(f"{name:10} {seconds:11.2f}", *(f"{value:8.2f}" for value in rms), flush=True)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from .trends import Trend, fit_trend
 
 _ROUNDS = 4
 # Gaussians' sigmas, in widths. A narrower one would put a spike where few undersampled stars have no pixel.
-_CORES = np.array([0.32, 0.4, 0.5, 0.65, 0.85, 1.2, 1.7, 2.4])
+_CORES = (0.32, 0.4, 0.5, 0.65, 0.85, 1.2, 1.7, 2.4)
 # Moffat profiles' radii and slopes: those of turbulence, and of diffraction.
 _HALOS = ((0.7, 11 / 6), (1.2, 11 / 6), (2.0, 11 / 6), (0.8, 3 / 2))
 _CORE_DEPARTURE, _DEPARTURE_POWER = 0.1, 0.7  # from round: a tenth at the peak, and all of it in the wings
@@ -137,13 +137,19 @@ def _round_profile(
     """Return the smooth, falling profile that is nearest the stars, each on a sky of its own."""
 
     def parts(across: np.ndarray, up: np.ndarray) -> np.ndarray:
-        squares = ((across[..., None, :] ** 2 + up[..., None] ** 2) / width**2).astype(np.float32)
-        cores = [np.exp(squares * np.float32(-0.5 / sigma**2)) for sigma in _CORES]
-        return np.array(cores + [(1 + squares / np.float32(halo**2)) ** -slope for halo, slope in _HALOS])
+        x, y = (np.square(side / width, dtype=np.float32) for side in (across[..., None, :], up[..., None]))
+        squares = x + y
+        images = np.empty((len(_CORES) + len(_HALOS), *squares.shape), np.float32)
+        for image, sigma in zip(images, _CORES, strict=False):
+            # Far smaller values would be subnormal, and slow.
+            np.multiply(*(np.exp(np.maximum(-0.5 / sigma**2 * side, -20)) for side in (x, y)), out=image)
+        for image, (halo, slope) in zip(images[len(_CORES) :], _HALOS, strict=True):
+            np.power(1 + squares / halo**2, -slope, out=image)
+        return images
 
     rows = np.concatenate([parts(*stamps.distances) * _each(fluxes), light[None]])
-    rows -= (rows * stamps.weights).sum((2, 3), keepdims=True) / _each(stamps.weights.sum((1, 2)))
-    rows = (rows * np.sqrt(stamps.weights)).reshape(len(rows), -1).astype(float)
+    rows -= (np.einsum("psyx,syx->ps", rows, stamps.weights) / stamps.weights.sum((1, 2)))[..., None, None]
+    rows = np.multiply(rows, np.sqrt(stamps.weights), dtype=float).reshape(len(rows), -1)
     products = rows @ rows.T
     root = np.linalg.cholesky(products[:-1, :-1] * (1 + 1e-9 * np.eye(len(rows) - 1)))
     shares = nnls(root.T, np.linalg.solve(root, products[:-1, -1]))[0]

@@ -16,6 +16,7 @@ from .tiling import Area
 from .trends import powers
 
 _STAMP_WIDTHS, _HALF_SIDES = 6, (24, 64)  # pixels: 96% of a space telescope's light, and a bound on the time
+_MOST_PIXELS, _ENOUGH_STARS = 500_000, 40  # about a second's work, and what the finest trend needs
 _LEAST_SHARE = 0.5  # of a stamp that neighbours and the image's edge must leave
 _BORROWED_ERROR = 0.05  # seeing differs by about this much between the parts of a mosaic
 
@@ -40,7 +41,8 @@ def build_psf(frame: Frame, stars: Stars) -> StarPsf | None:
 
 def _built(frame: Frame, stars: Stars) -> StarPsf | None:
     area, half = stars.area, round(np.clip(_STAMP_WIDTHS * stars.width, *_HALF_SIDES))
-    stamps = cut_stars(frame, stars.positions, stars.width, half)
+    count = max(_MOST_PIXELS // (2 * half + 1) ** 2, _ENOUGH_STARS)
+    stamps = cut_stars(frame, stars.positions[:count], stars.width, half)
     if not len(stamps := stamps[stamps.weights.mean((1, 2)) > _LEAST_SHARE]):
         return None
     fit = fit_stars(stamps, area.places(stamps.positions), stars.width, stars.oversampling)

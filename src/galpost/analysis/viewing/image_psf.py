@@ -20,6 +20,9 @@ from ...images.psf_models import PolynomialPsf
 from ...inputs.named_files import NamedFiles
 from ...inputs.targets import Source, open_targets
 
+# Opening an input reads its first row, for which no scale is needed here, and no PSF is to be built.
+_STAND_INS: InputOptions = {"pixel_scale": 1.0, "psf_file": None, "psf_fwhm_arcsec": 1.0, "psf_error": 0.0}
+
 
 @dataclass(frozen=True, eq=False)
 class ImagePsf:
@@ -77,7 +80,7 @@ def psf(
         >>> len(found.stars), round(found.fwhm_pixels, 1)
         (6, 4.1)
     """
-    targets = open_targets(source, {**options, "pixel_scale": 1.0})  # which a PSF in pixels does not need
+    targets = open_targets(source, options | _STAND_INS)
     note_inputs(lambda: NamedFiles.of(targets.reader).paths(targets.batches(1)))
     if len(targets) != 1 or len(options.get("bands") or ()) > 1:
         raise RequestError("A PSF belongs to one image. Give a single file, and at most one of `bands`.")
