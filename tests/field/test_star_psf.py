@@ -129,3 +129,9 @@ def test_an_sdss_frame_gives_the_width_of_its_psfield(real_data):
     stated = galpost.inspect(frame, psf_file=model).rows[0][1]
     assert "agree" in stated["stars"].text
     assert fwhm(galpost.psf(frame).at(1024, 744)) * 0.396 == pytest.approx(stated["PSF"].value, rel=0.03)
+
+
+def test_a_seam_in_the_seeing_is_followed_and_shows_in_the_error():
+    found = galpost.psf(star_field(50, 30, lambda x, y: SEEING.dilate(1.15 if x > 350 else 1))[0])
+    assert sigma(found.at(520, 300)) / sigma(found.at(150, 300)) == pytest.approx(1.15, abs=0.04)
+    assert found.error > 0.015

@@ -142,7 +142,8 @@ def _round_profile(
         images = np.empty((len(_CORES) + len(_HALOS), *squares.shape), np.float32)
         for image, sigma in zip(images, _CORES, strict=False):
             # Far smaller values would be subnormal, and slow.
-            np.multiply(*(np.exp(np.maximum(-0.5 / sigma**2 * side, -20)) for side in (x, y)), out=image)
+            wide, high = (np.exp(np.maximum(-0.5 / sigma**2 * side, -20)) for side in (x, y))
+            np.multiply(wide, high, out=image)
         for image, (halo, slope) in zip(images[len(_CORES) :], _HALOS, strict=True):
             np.power(1 + squares / halo**2, -slope, out=image)
         return images
