@@ -1,10 +1,11 @@
 """Other programs, given the same galaxies.
 
 Imfit and pysersic fit an exponential disk and a bulge of index 3.5 to 5, as Ghosh et al. (2023) did with
-GALFIT. They get galpost's stamp, less its sky and with the neighbours masked, and its first guess.
+GALFIT. All get galpost's stamp, less its sky and with the neighbours masked, and its first guess.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from galpost import Cutout
 from galpost.core import psf_widths
 from galpost.core.quantities import STRUCTURE, log_units
 from galpost.fitting.detection import Stamp, cut_stamp
+from galpost.fitting.wavelengths import microns
 from galpost.render.profiles import Component
 from galpost.render.structure import structure_of
 from galpost.training.models import Model
@@ -38,10 +40,14 @@ def paper_seconds(name: str) -> tuple[int, float]:
     return network.settings.field, cpu_seconds(lambda: network(planes, features)) * PASSES / TIMED_PASSES
 
 
+def _stamp_of(cutout: Cutout) -> tuple[Stamp, np.ndarray]:
+    psf = cutout.psfs[0].astype(float)
+    return cut_stamp(cutout, psf_widths.fwhm(psf), fit_neighbours=False), psf
+
+
 def fit_with(peer: str, cutout: Cutout) -> np.ndarray:
     """Return rows of the `STRUCTURE` quantities: the peer's best fit, and then any draws that it gives."""
-    psf = cutout.psfs[0].astype(float)
-    stamp = cut_stamp(cutout, psf_widths.fwhm(psf), fit_neighbours=False)
+    stamp, psf = _stamp_of(cutout)
     pairs = {"pyimfit": _imfit, "pysersic": _pysersic}[peer](stamp, psf)
     units = np.exp(log_units(STRUCTURE, np.array([cutout.pixel_scale]), np.array([stamp.sky.unit])))
     return units * [structure_of(*pair) for pair in pairs]
@@ -77,20 +83,29 @@ def _imfit(stamp: Stamp, psf: np.ndarray) -> Pairs:
     return [(disk, bulge)]
 
 
-def _pysersic(stamp: Stamp, psf: np.ndarray) -> Pairs:
-    """Draw from its Laplace approximation, which is its quickest posterior."""
-    import jax
+def _pysersic_fitter(stamp: Stamp, psf: np.ndarray, profile: str) -> Any:
     import pysersic
 
     # It takes only square images, and a PSF that is no larger.
     rows, columns = (max(*stamp.data.shape, *psf.shape) - side for side in stamp.data.shape)
     margins = (rows // 2, rows - rows // 2), (columns // 2, columns - columns // 2)
     data, mask = np.pad(stamp.data, margins), np.pad(stamp.mask, margins, constant_values=True)
-    prior = pysersic.priors.SourceProperties(data, mask=mask).generate_prior("sersic_exp", sky_type="none")
-    prior.set_uniform_prior("n", 3.5, 5.0)
+    prior = pysersic.priors.SourceProperties(data, mask=mask).generate_prior(profile, sky_type="none")
+    if profile == "sersic_exp":
+        prior.set_uniform_prior("n", 3.5, 5.0)
     rms = np.pad(stamp.sigma, margins, mode="edge")
-    fitter = pysersic.FitSingle(data=data, rms=rms, mask=mask, psf=psf, prior=prior)
-    posterior = fitter.estimate_posterior(rkey=jax.random.PRNGKey(0), method="laplace").idata.posterior
+    return pysersic.FitSingle(data=data, rms=rms, mask=mask, psf=psf, prior=prior)
+
+
+def _laplace(fitter: Any) -> Any:
+    """Draw from pysersic's Laplace approximation, which is its quickest posterior."""
+    import jax
+
+    return fitter.estimate_posterior(rkey=jax.random.PRNGKey(0), method="laplace").idata.posterior
+
+
+def _pysersic(stamp: Stamp, psf: np.ndarray) -> Pairs:
+    posterior = _laplace(_pysersic_fitter(stamp, psf, "sersic_exp"))
     names = ("flux", "f_1", "n", "r_eff_1", "ellip_1", "r_eff_2", "ellip_2", "theta")
     draws = np.column_stack([np.ravel(posterior[name])[:_DRAWS] for name in names]).astype(float)
     return [
@@ -100,3 +115,74 @@ def _pysersic(stamp: Stamp, psf: np.ndarray) -> Pairs:
         )
         for flux, bt, n, bulge_radius, bulge_e, disk_radius, disk_e, angle in [np.median(draws, 0), *draws]
     ]
+
+
+def pysersic_nucleus(cutout: Cutout) -> dict[str, float]:
+    """Fit a Sérsic profile and a point source."""
+    stamp, psf = _stamp_of(cutout)
+    posterior = _laplace(_pysersic_fitter(stamp, psf, "sersic_pointsource"))
+    flux, share, radius = (np.ravel(posterior[name]) for name in ("flux", "f_ps", "r_eff"))
+    draws = {
+        "nucleus_share": share,
+        "flux": flux * (1 - share) * stamp.sky.unit,
+        "re_major_arcsec": radius * cutout.pixel_scale,
+    }
+    return {name: float(np.median(values)) for name, values in draws.items()}
+
+
+def pysersic_bands(cutout: Cutout) -> dict[str, float]:
+    """Fit one Sérsic profile to all bands, with a radius and an index that are linear in wavelength."""
+    from pysersic.multiband import FitMultiBandPoly
+
+    first, _ = _stamp_of(cutout)
+    psfs = [psf.astype(float) for psf in cutout.psfs]
+    stamps = [
+        first.in_band(band, psf_widths.fwhm(psf), [first.target])
+        for band, psf in zip(cutout.per_band(), psfs, strict=True)
+    ]
+    fitter = FitMultiBandPoly(
+        [_pysersic_fitter(stamp, psf, "sersic") for stamp, psf in zip(stamps, psfs, strict=True)],
+        np.array([microns(band) for band in cutout.bands]),
+        linked_params=["r_eff", "n"],
+        const_params=["ellip", "theta"],
+        band_names=list(cutout.bands),
+        poly_order=1,
+    )
+    posterior = _laplace(fitter)
+    reference, *others = (
+        np.ravel(posterior[f"flux_{band}"]) * stamp.sky.unit
+        for band, stamp in zip(cutout.bands, stamps, strict=True)
+    )
+    colours = {
+        f"{band}_minus_{cutout.bands[0]}": float(2.5 * np.log10(np.median(reference) / np.median(flux)))
+        for band, flux in zip(cutout.bands[1:], others, strict=True)
+    }
+    return {"flux": float(np.median(reference)), **colours}
+
+
+def ngmix_bulge_disk(cutout: Cutout) -> dict[str, float]:
+    """Fit a bulge and a disk of one size and shape, through a PSF of three Gaussians."""
+    import ngmix
+    from ngmix import guessers, priors, runners
+
+    (stamp, psf), rng = _stamp_of(cutout), np.random.RandomState(0)
+    middle = ngmix.UnitJacobian(row=(len(psf) - 1) / 2, col=(psf.shape[1] - 1) / 2)
+    observation = ngmix.Observation(
+        stamp.data.astype(float),
+        weight=~stamp.mask / stamp.sigma.astype(float) ** 2,
+        jacobian=ngmix.UnitJacobian(row=stamp.target.y, col=stamp.target.x),
+        psf=ngmix.Observation(psf, weight=np.full_like(psf, (1e3 / psf.max()) ** 2), jacobian=middle),
+    )
+    prior = ngmix.joint_prior.PriorBDFSep(
+        priors.CenPrior(0, 0, 1, 1, rng=rng),
+        priors.GPriorBA(0.3, rng=rng),
+        priors.FlatPrior(-1, 1e5, rng=rng),
+        priors.Normal(0.5, 0.3, rng=rng, bounds=(0, 1)),
+        priors.FlatPrior(0, 1e9, rng=rng),
+    )
+    psf_guess = guessers.CoellipPSFGuesser(rng, 3, guess_from_moms=True)
+    psf_runner = runners.PSFRunner(ngmix.fitting.CoellipFitter(3), psf_guess, ntry=2)
+    guess = guessers.BDFPSFFluxGuesser(4 * stamp.target.radius**2, prior)
+    runner = runners.Runner(ngmix.fitting.Fitter("bdf", prior), guess, ntry=2)
+    found = ngmix.bootstrap.Bootstrapper(runner, psf_runner).go(observation)
+    return {"bt": found["pars"][5], "flux": found["flux"] * stamp.sky.unit}
