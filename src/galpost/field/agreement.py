@@ -20,17 +20,12 @@ from .rings import value_at
 
 _APERTURES = (0.35, 0.7, 1.4)  # their sigmas, in observed half-light radii
 _SKY = (3.2, 5.5)  # likewise; an index of 4 leaves under 2% of its light in an aperture's area out there
-_NARROWEST, _NARROWEST_WITHOUT_PSF = (
-    1.5,
-    6.0,
-)  # pixels; below these, sampling or the unknown seeing would show
+# Below these widths in pixels, sampling or the unknown seeing would show.
+_NARROWEST, _NARROWEST_WITHOUT_PSF = 1.5, 6.0
 _SIGNIFICANCE = 5.0
 _CORRELATION = 2.0  # what interpolation and resampling hide of the noise of a sum
-_RING_STEP, _PAIRS, _FEWEST = (
-    0.2,
-    20,
-    8,
-)  # in the log of the radius; and opposite samples, enough for a thin disk
+# The rings' spacing in the log of the radius, and their opposite samples: enough for a thin disk.
+_RING_STEP, _PAIRS, _FEWEST = 0.2, 20, 8
 _PHOTONS, _PSF_PHOTONS = 24, 8
 _GOLDEN = math.pi * (3 - math.sqrt(5))
 _TURNS = np.exp(1j * _GOLDEN * np.arange(_PHOTONS * _PSF_PHOTONS))

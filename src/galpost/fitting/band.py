@@ -44,10 +44,8 @@ _SETTLED = 0.25  # a change of the weights' logarithm by less than this moves no
 # A pipeline that took a galaxy for sky has subtracted a blurred copy of it. These are the sigmas that the
 # copy may have, over the radius of the moat that it leaves, and its depth over the moat's.
 _TROUGH_WIDTHS, _TROUGH_DEPTH = np.array([[0.9], [1.3], [1.9]], np.float32), 1.5
-_HALO_DOUBT, _HALO_PEAK = (
-    1.5,
-    100.0,
-)  # of `lost_halo`; and the faintest core, in noises, whose halo can be seen
+# The uncertainty of `lost_halo`, and the faintest core, in noises, whose halo can be seen.
+_HALO_DOUBT, _HALO_PEAK = 1.5, 100.0
 # In PSF widths, of which a star's half-light radius is 0.6. A larger source's own wings outshine its halo.
 _STARLIKE = 0.9
 
@@ -66,7 +64,8 @@ class BandFit:
         self.stamp, self.psf, self.slots, self.roam = stamp, psf, slots_of(number), roam
         self.cells = cells = cells_of(stamp)
         self.peak = peak_near(stamp, stamp.target.x, stamp.target.y)
-        self._has_modes = psf.errors.max() * self.peak * stamp.fwhm > 2 * _NOTICEABLE
+        self.noticeable_modes = psf.errors * self.peak * stamp.fwhm > 2 * _NOTICEABLE
+        self._has_modes = bool(self.noticeable_modes.any())
         self._edges = cells.columns, cells.rows
         self.canvas = canvas_for(stamp.target, stamp, psf, self._edges, self._has_modes, roam)
         self.neighbour_canvases = [

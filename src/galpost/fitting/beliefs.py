@@ -130,9 +130,8 @@ def _whole_galaxy(bands: list[BandFit], single: np.ndarray, request: Request, la
     prior.free_with_tails(DISK + RADIUS, 0.8, log_range(RADII), math.log(larger * radius))
     for number, band in enumerate(bands):
         block = number * BAND
-        for mode in range(len(band.canvas.psfs) - 1):
-            if band.psf.errors[mode]:
-                prior.free(block + PSF + mode, band.psf.errors[mode], (-0.6, 1.0), band.psf.means[mode])
+        for mode in band.noticeable_modes.nonzero()[0].tolist():
+            prior.free(block + PSF + mode, band.psf.errors[mode], (-0.6, 1.0), band.psf.means[mode])
         if number:
             prior.free(block + GAIN, 1e6, (0.0, math.inf))
             prior.free(block + SKY, band.sky_width, mean=0.0)

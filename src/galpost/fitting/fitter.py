@@ -1,5 +1,6 @@
 """The light-profile fitter as an estimator."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -107,7 +108,8 @@ class Fitter:
         except (np.linalg.LinAlgError, OverflowError) as error:
             raise RowError(f"The fit broke down: {error}.", "not_converged") from error
         if self.images is not None:
-            write_block(self.images / f"{cutout.stem.removesuffix('.fits')}.fits", result, method.bands)
+            name = re.sub(r"\.fits(?=~|$)", "", cutout.stem)  # an ID is often the name of the input's file
+            write_block(self.images / f"{name}.fits", result, method.bands)
         return result
 
 

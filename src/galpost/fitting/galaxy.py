@@ -133,7 +133,9 @@ def _fit_with(cutout: Cutout, method: Method, psfs: list[AssumedPsf]) -> Result:
         raise RowError("The fit found no finite solution.", "not_converged")
 
     mismatch = first.roughness.mismatch
-    mixture = summary.widened(summary.with_limits(mixture), lumps, mismatch, readings["signal_to_noise"])
+    mixture = summary.widened(
+        summary.with_limits(mixture), lumps, mismatch, readings["signal_to_noise"], first.stamp.fwhm
+    )
     flags, reduced_chi2 = own_flags(fit, limits), first.reduced_chi2(fit.best[:SIZE], fit.prior.count_free())
     row = describe(method.profile, fit, bands, method.bands) | {
         "reduced_chi2": reduced_chi2,

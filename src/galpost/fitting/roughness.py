@@ -23,9 +23,8 @@ USUAL_RIPPLE, _RIPPLE_SCATTER = 0.08, 0.8
 USUAL_MISMATCH, _MISMATCH_SCATTER, _RING_SCATTER = 0.03, 1.4, 0.6
 # The PSF smooths away whatever lumps the innermost rings hold, so more than this there is the model's fault.
 _CORE_MISMATCHES = (0.015, 0.08)
-_RIPPLE_COHERENCE = (
-    3.0  # ripples span several patches, so a ring's mean varies this much more than theirs implies
-)
+# Ripples span several patches, so a ring's mean varies this much more than theirs implies.
+_RIPPLE_COHERENCE = 3.0
 _STRAY_SIGNIFICANCE = 2.5  # noise seldom reaches this, so a brighter patch holds another source
 _STRAY_REACH = 2.0  # which spills into the next patches too
 

@@ -157,7 +157,10 @@ class _Search:
 
     def _nuclei(self, count: int) -> list[Slice]:
         parts = [part for part in self._slices(NUCLEUS, count) if not part.is_pure]
-        return parts[:1] + [part for part in parts[1:] if part.centre - 1.3 * part.width < self._brightest]
+        # A wide bell is for a nucleus that dominates, since the first one reaches any other.
+        return parts[:1] + [
+            part for part in parts[1:] if part.centre - min(1.3 * part.width, 0.22) < self._brightest
+        ]
 
     def probe(self, start: np.ndarray | None) -> Solution:
         """Take the bands' weights, and find the best solution with the shares left almost free."""

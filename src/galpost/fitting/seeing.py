@@ -19,10 +19,8 @@ _UNKNOWN_WIDTHS = (2.0, 8.0)  # pixels: the range of survey images
 _QUOTED_WIDTH_ERROR = 0.05  # a survey's seeing is an average over the field, by one of several definitions
 _UNKNOWN_WIDTH_ERROR = 0.15  # bridges the gaps between the three widths that are tried
 _HALO_FWHM = 1.2  # the standard deviation of the halo into which a measured PSF may have lost light
-_GAUSSIAN_SHARE = (
-    0.2,
-    0.4,
-)  # mean and scatter: seeing lies between a Moffat and a Gaussian, or a little beyond
+# Mean and scatter: seeing lies between a Moffat and a Gaussian, or a little beyond.
+_GAUSSIAN_SHARE = (0.2, 0.4)
 # Real halos fall by this power of the radius. A PSF model is sound to this share of its edge's, and then
 # tapers.
 _HALO_SLOPE, _SOUND_RADIUS = 3.0, 0.55

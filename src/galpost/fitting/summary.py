@@ -12,14 +12,12 @@ from ..core.quantities import ABSENT, MAGNITUDES_PER_LOG_FLUX, NONE_BELOW, STAND
 from ..render import sersic
 from ..render.structure import NO_POINTS
 from . import model
-from .latents import ANGLE, BT, COLOURS, FLUX, NUCLEUS, RE, latent_point, propagate
+from .latents import ANGLE, BT, COLOURS, DISK_RE, FLUX, NUCLEUS, RE, latent_point, propagate
 from .lumps import Lumps
 from .search import Fit
 
-_CORES, _TAILS = (
-    7,
-    3,
-)  # one Gaussian for each kind of galaxy and one to spare; and tails for the likeliest kinds
+# One Gaussian for each kind of galaxy and one to spare; and tails for the likeliest kinds.
+_CORES, _TAILS = 7, 3
 COMPONENTS = _CORES + _TAILS
 # Now and then a hidden source or an odd profile makes the errors several times their usual size.
 _TAIL_WEIGHT, _TAIL_WIDTH, _TAIL_REACH = 0.05, 2.7, 0.3
@@ -39,15 +37,13 @@ def _radii(size: float) -> dict[str, float]:
 _STRAY_EFFECT = np.outer(*2 * [_along(**_radii(0.7), flux=1, sersic_n=1)])
 _MISMATCH_EFFECT = np.outer(*2 * [_along(**_radii(0.3), flux=0.2, sersic_n=0.3)])
 _MISMATCH_EFFECT += (
-    np.diag(_along(bt=0.15, re_major_arcsec=0.2, axis_ratio=1.5, flux=0.1, sersic_n=0.4, angle_deg=15)) ** 2
+    np.diag(_along(bt=0.25, re_major_arcsec=0.2, axis_ratio=1.5, flux=0.1, sersic_n=0.4, angle_deg=15)) ** 2
 )
 # Arms and knots that the PSF or the noise hides still stretch a disk along their own axis.
 _ARM_EFFECT = np.outer(*2 * [_along(re_arcsec=0.25, re_major_arcsec=0.3, disk_re_major_arcsec=0.4)])
 _ARM_EFFECT += np.diag(_along(bt=0.15, re_arcsec=0.15, axis_ratio=1.2, sersic_n=0.4, angle_deg=20)) ** 2
-_HIDDEN_ARMS, _ARMS_SHOW = (
-    0.1,
-    100.0,
-)  # their usual mismatch, and the signal-to-noise at which it would be seen
+# Their usual mismatch, and the signal-to-noise at which it would be seen.
+_HIDDEN_ARMS, _ARMS_SHOW = 0.15, 100.0
 # The renderer's and the tables' own errors.
 _FLOOR = _along(
     **_radii(1e-3), bt=1e-3, axis_ratio=3e-3, flux=5e-4, sersic_n=3e-3, angle_deg=0.02, nucleus_share=1e-3
@@ -146,15 +142,15 @@ def with_lumps(mixture: Gaussians, values: np.ndarray, lumps: np.ndarray, doubt:
     return Gaussians(mixture.weights, means, mixture.covariances + doubt**2 * np.outer(shift, shift))
 
 
-def widened(mixture: Gaussians, lumps: list[Lumps], mismatch: float, signal_to_noise: float) -> Gaussians:
+def widened(
+    mixture: Gaussians, lumps: list[Lumps], mismatch: float, signal_to_noise: float, fwhm: float
+) -> Gaussians:
     """Add the errors that no number of pixels averages away, from what surrounds the galaxy in each band."""
     extra, first = np.zeros_like(mixture.covariances), lumps[0]
     stray = min(first.stray**2 + first.unseen**2, _LARGEST_DOUBT**2)
-    arms = (
-        _HIDDEN_ARMS
-        / (1 + (signal_to_noise / _ARMS_SHOW) ** 2) ** 0.5
-        * (1 - mixture.means[:, BT].clip(0, 1))
-    )
+    # The PSF hides the arms of a small disk, however bright.
+    visibility = signal_to_noise / (1 + (fwhm * np.exp(-mixture.means[:, DISK_RE])) ** 2)
+    arms = _HIDDEN_ARMS / (1 + (visibility / _ARMS_SHOW) ** 2) ** 0.5 * (1 - mixture.means[:, BT].clip(0, 1))
     extra[:, :COLOURS, :COLOURS] = (
         stray * _STRAY_EFFECT + mismatch**2 * _MISMATCH_EFFECT + arms[:, None, None] ** 2 * _ARM_EFFECT
     )
