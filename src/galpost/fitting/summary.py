@@ -20,7 +20,7 @@ from .search import Fit
 _CORES, _TAILS = 7, 3
 COMPONENTS = _CORES + _TAILS
 # Now and then a hidden source or an odd profile makes the errors several times their usual size.
-_TAIL_WEIGHT, _TAIL_WIDTH, _TAIL_REACH = 0.05, 2.7, 0.3
+_TAIL_WEIGHT, _TAIL_WIDTH, _TAIL_REACH = 0.05, 3.0, 0.3
 
 
 def _along(**sizes: float) -> np.ndarray:
@@ -43,7 +43,7 @@ _MISMATCH_EFFECT += (
 _ARM_EFFECT = np.outer(*2 * [_along(re_arcsec=0.25, re_major_arcsec=0.3, disk_re_major_arcsec=0.4)])
 _ARM_EFFECT += np.diag(_along(bt=0.15, re_arcsec=0.15, axis_ratio=1.2, sersic_n=0.4, angle_deg=20)) ** 2
 # Their usual mismatch, and the signal-to-noise at which it would be seen.
-_HIDDEN_ARMS, _ARMS_SHOW = 0.15, 100.0
+_HIDDEN_ARMS, _ARMS_SHOW = 0.1, 100.0
 # The renderer's and the tables' own errors.
 _FLOOR = _along(
     **_radii(1e-3), bt=1e-3, axis_ratio=3e-3, flux=5e-4, sersic_n=3e-3, angle_deg=0.02, nucleus_share=1e-3
