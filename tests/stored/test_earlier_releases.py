@@ -1,8 +1,8 @@
 """The files in ``format-1`` were written by galpost 0.2.0, and must never be made again.
 
 The catalogues are `predict` and `fit` on `TABLE` with four draws. The unfinished run is `fit` on
-`LONG_TABLE`, stopped after its first partition. ``format-2/five-axes.parquet`` is `predict` on `TABLE` in
-the next format, by the model of 0.2.0.
+`LONG_TABLE`, stopped after its first partition. ``format-2`` has such a run too, and `predict` on `TABLE`
+by the model of 0.2.0 and by one of ten axes.
 """
 
 import shutil
@@ -72,8 +72,21 @@ def test_a_catalogue_of_format_2_reweights_with_no_model_at_hand(tmp_path, monke
     np.testing.assert_allclose(now.mean(1), then.mean(1), atol=0.03)
 
 
-def test_an_unfinished_run_resumes_under_this_releases_rules(tmp_path, monkeypatch):
+def test_a_catalogue_of_ten_axes_gives_back_its_draws_and_summaries():
+    catalog = galpost.read_catalog(STORED.with_name("format-2") / "ten-axes.parquet")
+    assert len(catalog.posteriors().axes) == 10
+    for name, draws in catalog.posterior("=b").samples(4).items():
+        np.testing.assert_allclose(draws, catalog[f"{name}_samples"][1], rtol=1e-5)
+    for name, values in catalog.posteriors().summaries().items():
+        np.testing.assert_allclose(values[:2], catalog[name][:2], rtol=1e-3, atol=1e-6, err_msg=name)
+    log_prior = galpost.reweight(catalog, ["sersic_n", "nucleus_share"], count=5).log_prior
+    assert np.isfinite(log_prior).all(1).tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize("folder", ["format-1", "format-2"])
+def test_an_unfinished_run_resumes_under_this_releases_rules(folder, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "run"))
+    shutil.copytree(STORED.with_name(folder), Path(), dirs_exist_ok=True)
     with pytest.raises(galpost.RequestError, match="differs from this one in its input"):
         galpost.fit("a.fits", "unfinished.parquet")
     resumed = galpost.fit(LONG_TABLE, "unfinished.parquet", workers=1)
