@@ -3,7 +3,7 @@
     python benchmarks/survey_scale.py 8000000
 
 Further arguments go to `galpost predict`. The result repeats its first rows at random positions, and
-is put back in order from a random one, as after a run on a shuffled table. It needs 4 KB of disk a row.
+is put back in order from a random one, as after a run on a shuffled table. It needs 10 KB of disk a row.
 """
 
 import sys
