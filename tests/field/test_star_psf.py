@@ -127,7 +127,7 @@ def test_held_out_values_are_what_a_fit_without_each_star_leaves():
 def test_an_sdss_frame_gives_the_width_of_its_psfield(real_data):
     frame, model = (next(real_data.glob(f"sdss-frame/{start}*")) for start in ("frame", "psField"))
     stated = galpost.inspect(frame, psf_file=model).rows[0][1]
-    assert "agree" in stated["stars"].text
+    assert "is kept" in stated["stars"].text
     assert fwhm(galpost.psf(frame).at(1024, 744)) * 0.396 == pytest.approx(stated["PSF"].value, rel=0.03)
 
 

@@ -60,6 +60,8 @@ def test_a_width_alone_gives_way_to_the_stars(field, width, flags):
 def test_a_lone_star_overrules_only_a_psf_that_is_wider():
     image = star_field(1, 15, side=300, fluxes=(3e3, 9e3))[0]
     assert [bool(given(image, SEEING.dilate(by)).flags) for by in (0.8, 1.05, 1.25)] == [False, False, True]
+    assert given(image, SEEING.dilate(0.8)).psf_error is None
+    assert given(image, SEEING.dilate(1.08)).psf_error == pytest.approx(0.075, abs=0.015)
     assert sigma(given(image, SEEING.dilate(1.25)).psfs[0]) == pytest.approx(sigma(pixels(SEEING)), rel=0.02)
 
 

@@ -141,7 +141,7 @@ def _stars(choice: Choice, frame: Frame) -> Fact:
         change = math.expm1(choice.excess)
         text += f". They are {abs(change):.0%} {'wider' if change > 0 else 'narrower'} than the given PSF"
         is_flagged = choice.psf and "psf_mismatch" in choice.psf.flags
-        text += ", so rows are flagged psf_mismatch" if is_flagged else ", and so agree with it"
+        text += ", so rows are flagged psf_mismatch" if is_flagged else ", which is kept"
     return Fact(len(choice.stars), text)
 
 

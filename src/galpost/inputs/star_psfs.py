@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..core.cutout import DEFAULT_PSF_ERROR
 from ..core.flags import PSF_TOLERANCE
 from ..field.tiling import Area, cells, nearest_first
 from ..files.shared_arrays import Arrays, SharedArrays
@@ -70,13 +71,13 @@ class StarPsfs:
         is_telling = stars.error < _TELLING_ERROR
         agrees = excess > -tolerance and (not is_telling or max(excess, 0 if guessed else shear) < tolerance)
         model = self._model(frame, stars) if is_telling and (guessed or not agrees) else None
-        psf, error = given, max(given.error or 0, math.hypot(excess, stars.error))
+        psf, error = given, math.hypot(excess, stars.error) if is_telling else -excess
         if model:
             psf = model.at(x, y)
         elif not agrees and math.isfinite(excess):
             psf = _resized(given, excess, math.hypot(excess / 2, stars.error))
-        elif agrees and is_telling:
-            psf = given._replace(error=error)
+        elif agrees and (is_telling or error > DEFAULT_PSF_ERROR):
+            psf = given._replace(error=max(given.error or 0, error))
         flags = psf.flags if agrees else psf.flags | {"psf_mismatch"}
         return Choice(psf._replace(flags=flags), bool(model), stars, excess)
 
