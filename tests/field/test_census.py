@@ -80,3 +80,15 @@ def test_the_noise_on_a_quasars_host_is_not_a_ring_of_sources():
     add(image, SEEING.withFlux(1e5), 250, 250)
     noise = gaussian_filter(np.random.default_rng(0).normal(size=image.shape), 0.8)
     assert len(detected(image + noise / noise.std())) == 1
+
+
+def test_a_companion_in_a_galaxys_outskirts_keeps_its_row():
+    image = 150 * disk(12)
+    add(image, galsim.Convolve(galsim.Exponential(half_light_radius=2.5, flux=1500), SEEING), 282, 250)
+    found = detected(np.random.default_rng(0).normal(image))
+    np.testing.assert_allclose(sorted(found["x"]), [250, 282], atol=1.5)
+
+
+def test_real_clumpy_dwarfs_stay_whole_in_every_band(real_data):
+    found = detected(sorted(real_data.glob("hsc-wide/J09[01]*-[gri].fits")))
+    assert np.count_nonzero(np.hypot(found["x"] - 179, found["y"] - 179) < 32) == 6

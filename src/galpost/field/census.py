@@ -74,7 +74,10 @@ def _gathered(sources: np.ndarray, binned: np.ndarray, size: int, noise: float) 
         body, dx, dy = bodies[index], x - bodies["x"][index], y - bodies["y"][index]
         squares = body["cxx"] * dx * dx + body["cyy"] * dy * dy + body["cxy"] * dx * dy
         on, shares = (squares < _BODY_REACH**2) & (segments[at] == index + 1), own / totals[index]
-        kept &= ~(on & low & (shares < _KNOT_SHARE))
+        # Knots fade outwards with their galaxy, in light or in contrast, and its companions do not.
+        fade = np.exp(-squares / 2)
+        is_faded = (shares < _KNOT_SHARE * fade) | (sources["peak"] < _KNOT_CONTRAST * level * np.cbrt(fade))
+        kept &= ~(on & low & (shares < _KNOT_SHARE) & is_faded)
         if len(heads := np.flatnonzero(on & ((squares < _CENTRAL**2) | (shares > _HEAD_SHARE)))):
             head = heads[(own + 9 * beneath)[heads].argmax()]
             sources["size"][head] = max(sources["size"][head], added["size"][index])
