@@ -140,12 +140,14 @@ def pysersic_bands(cutout: Cutout) -> dict[str, float]:
         first.in_band(band, psf_widths.fwhm(psf), [first.target])
         for band, psf in zip(cutout.per_band(), psfs, strict=True)
     ]
+    wavelengths = np.array([microns(band) for band in cutout.bands])
     fitter = FitMultiBandPoly(
         [_pysersic_fitter(stamp, psf, "sersic") for stamp, psf in zip(stamps, psfs, strict=True)],
-        np.array([microns(band) for band in cutout.bands]),
+        wavelengths,
         linked_params=["r_eff", "n"],
         const_params=["ellip", "theta"],
         band_names=list(cutout.bands),
+        wv_to_save=wavelengths,  # it fails without these
         poly_order=1,
     )
     posterior = _laplace(fitter)

@@ -6,14 +6,14 @@ from itertools import product
 
 import numpy as np
 
-from ..render.structure import structure_of
 from . import beliefs
 from .band import BandFit
 from .beliefs import Request
 from .likelihood import Likelihood
-from .model import ANGLE, BT, BULGE, DISK, FLUX, INDEX, NUCLEUS, RADIUS, RATIO, SIZE, SKY, X, component_at
+from .model import BT, BULGE, DISK, FLUX, INDEX, NUCLEUS, RADIUS, SIZE, SKY, X
 from .optimiser import Solution, minimise
 from .priors import Priors, Slice, SlotLimits, prior_costs, slices_of
+from .starts import as_single, flattened, shared_out, swapped
 
 Hypothesis = tuple[Slice, Slice]
 """A slice of bt, and one of the nucleus's share."""
@@ -85,7 +85,7 @@ def fit_sersic(bands: list[BandFit], single: np.ndarray, request: Request, compa
             index for index, one in enumerate(companion.solutions) if (one.best[NUCLEUS] > 0) != share.is_pure
         ]
         if alike:
-            start = _as_single(companion.solutions[alike[0]].best)
+            start = as_single(companion.solutions[alike[0]].best)
             solutions.append(
                 minimise(likelihood, _sliced(prior, (*slices_of(prior.low[BT], 0.0, 1), share)), start)
             )
@@ -115,32 +115,6 @@ def _sliced(prior: Priors, hypothesis: tuple[Slice, ...]) -> Priors:
     for slot, part in zip((BT, NUCLEUS), hypothesis, strict=True):
         prior.free(slot, part.width, (part.low, part.high), part.centre)
     return prior
-
-
-def _as_single(values: np.ndarray) -> np.ndarray:
-    """Return the parameters with one profile that stands for the bulge and the disk."""
-    disk, bulge = component_at(values, DISK), component_at(values, BULGE)
-    whole, single = structure_of(disk, bulge), values.copy()
-    single[BT] = -1
-    single[DISK:BULGE] = math.log(whole.major_radius), math.log(whole.sersic_n), whole.axis_ratio, whole.angle
-    return single
-
-
-def _shared_out(single: np.ndarray, bt: Slice, share: float) -> np.ndarray:
-    """Return a bulge, a disk and a nucleus that look like a single profile with its own nucleus."""
-    values, bulge = single.copy(), min(max(bt.centre, 0), 1)
-    # Light that moves to the nucleus leaves a larger, flatter host.
-    hollowed = math.log((1 - max(single[NUCLEUS], 0)) / (1 - max(share, 0)))
-    # Forcing a higher index on the same pixels gives a larger, brighter galaxy.
-    steeper = math.log(0.9 + 3.3 * bulge**1.5) - max(values[DISK + INDEX] - 1.5 * hollowed, -0.5)
-    values[FLUX] += 0.16 * steeper
-    values[DISK + RADIUS] += 0.2 * steeper + hollowed - bulge**1.3 * math.log(beliefs.SIZE_RATIO)
-    values[BULGE + RADIUS] = values[DISK + RADIUS] + math.log(beliefs.SIZE_RATIO)
-    values[BULGE + RATIO] = bulge * values[DISK + RATIO] + (1 - bulge) * 0.7
-    values[BULGE + ANGLE] = values[DISK + ANGLE]
-    values[DISK + INDEX], values[BULGE + INDEX] = 0.0, math.log(beliefs.CLASSICAL_INDEX)
-    values[BT], values[NUCLEUS] = bt.centre, share
-    return values
 
 
 class _Search:
@@ -175,7 +149,7 @@ class _Search:
             if start is not None and (number == 0 or start[NUCLEUS] > share.centre - share.width):
                 self._improve((bt, share), start)
             else:
-                self._improve((bt, share), _shared_out(self.single, likely, guess))
+                self._improve((bt, share), shared_out(self.single, likely, guess))
         hypothesis = self._likeliest()
         leader = self._found[hypothesis][1]
         if self._is_sharp(leader) and not bt.is_pure and not self._swapped_twice:
@@ -183,9 +157,9 @@ class _Search:
             # The data can overrule the priors, so a rival solution would lie far from this one.
             lead = math.copysign(0.6, leader.best[DISK + RADIUS] - leader.best[BULGE + RADIUS])
             if self.prior.leeway != 0:
-                leader = self._improve(hypothesis, self._swapped(leader.best, -lead))
+                leader = self._improve(hypothesis, swapped(leader.best, -lead))
             if leader.best[DISK + INDEX] > math.log(_STEEP_DISK):
-                leader = self._improve(hypothesis, self._swapped(leader.best, 0.2))
+                leader = self._improve(hypothesis, swapped(leader.best, 0.2))
         return leader
 
     @staticmethod
@@ -204,7 +178,7 @@ class _Search:
         if (fit := self._weighed(bonus)).p_nucleus < _LIKELY_NUCLEUS:
             return fit
         self._found = {key: found for key, found in self._found.items() if key not in probes}
-        self._cover(self._slices(BT, _FEW_SLICES), self._nuclei(_SLICES), leader, _as_single(leader.best))
+        self._cover(self._slices(BT, _FEW_SLICES), self._nuclei(_SLICES), leader, as_single(leader.best))
         self._try_pseudo_bulge([key[1] for key in [self._likeliest()] if not key[1].is_pure])
         return self._weighed({})
 
@@ -221,13 +195,7 @@ class _Search:
             ]
             if not small:
                 continue
-            start = min(small, key=lambda found: found[0])[1].best.copy()
-            if start[BULGE + INDEX] > math.log(2):
-                start[BT] *= 0.6
-                start[BULGE + RADIUS] = min(
-                    start[BULGE + RADIUS] - 0.5, start[DISK + RADIUS] + math.log(beliefs.PSEUDO_SIZE_RATIO)
-                )
-                start[BULGE + INDEX] = math.log(beliefs.PSEUDO_INDEX)
+            start = flattened(min(small, key=lambda found: found[0])[1].best)
             self._improve(
                 (beliefs.PSEUDO_BT._replace(log_height=self._pseudo[0]), share), start, self._pseudo[1]
             )
@@ -263,7 +231,7 @@ class _Search:
                     if share.is_pure or by_share > 1 or widths[1] > share.width / 2
                     else leader.best[NUCLEUS]
                 )
-                start = _shared_out(single, bt, guess)
+                start = shared_out(single, bt, guess)
                 if share.is_pure and not self._is_sharp(leader):
                     start += self._correction(single, bt, share)
                 self._improve((bt, share), start)
@@ -275,7 +243,7 @@ class _Search:
         if not solved:
             return np.zeros_like(single)
         best = self._found[min(solved, key=lambda key: abs(key[0].centre - bt.centre))][1].best
-        change = best - _shared_out(single, bt._replace(centre=best[BT]), share.centre)
+        change = best - shared_out(single, bt._replace(centre=best[BT]), share.centre)
         change[[BT, NUCLEUS]] = 0
         return np.asarray(change)
 
@@ -319,11 +287,3 @@ class _Search:
             cost, _, prior = self._found[hypothesis]
             if cost > least + 1 and self._cost(prior, leader) < min(cost - 1, least + _NEGLIGIBLE / 2):
                 self._improve(hypothesis, leader.best)
-
-    def _swapped(self, values: np.ndarray, lead: float) -> np.ndarray:
-        """Return a start with the shapes exchanged, and the disk's log radius `lead` above the galaxy's."""
-        start, shape, radius = values.copy(), np.array([RATIO, ANGLE]), _as_single(values)[DISK + RADIUS]
-        start[DISK + RADIUS], start[BULGE + RADIUS] = radius + lead, radius - lead
-        start[DISK + shape], start[BULGE + shape] = values[BULGE + shape], values[DISK + shape]
-        start[DISK + INDEX], start[BULGE + INDEX], start[BT] = 0.0, math.log(beliefs.CLASSICAL_INDEX), 0.6
-        return start
