@@ -62,6 +62,7 @@ def test_labels_may_lack_any_quantity(folder, tmp_path, names, monkeypatch):
     labels = Table.read(folder / "truth.csv")[["object_id", *names]]
     options = {"labels": labels, "model": folder / "model", "steps": 1, "progress": False}
     gains = galpost.finetune(folder / "catalog.csv", tmp_path / "m", **options)
+    assert ("have a label for" in str(gains)) == (names != NAMES)
     assert set(gains.after) == {name.replace("mag", "flux") for name in names}
     assert np.isfinite(
         [point["validation"] for point in load_model(tmp_path / "m").history[-1]["curve"]]

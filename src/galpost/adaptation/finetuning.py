@@ -183,9 +183,13 @@ def _labelled(
             f"{len(galaxies):,}, where {FEWEST_TO_TRUST / _SHARES[1]:,.0f} are needed. "
             "Label more, or inject simulated ones."
         )
+    if unlabelled := _unlabelled(model, training):
+        notes.append(
+            f"Few or no galaxies have a label for {', '.join(axis.name for axis in unlabelled)}. "
+            "Any faults of those stay; `inject=True` adapts every quantity."
+        )
     source: SceneSource = LabelledScenes(targets.reader, training, recipe)
     if model.network.settings.has_scores:
-        unlabelled = _unlabelled(model, training)
         few = len(training) < _MANY_LABELS and model.axes == original.axes
         hidden = () if few else [axis.name for axis in model.axes if axis not in unlabelled]
         count = 3 * CHUNK if few else CHUNK // 2 if unlabelled else CHUNK // 8
