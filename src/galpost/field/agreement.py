@@ -18,7 +18,7 @@ from ..render import sersic
 from .noise import median
 from .rings import value_at
 
-_APERTURES = (0.35, 0.7, 1.4)  # their sigmas, in observed half-light radii
+_APERTURES = np.array([0.35, 0.7, 1.4])  # their sigmas, in observed half-light radii
 _SKY = (3.2, 5.5)  # likewise; an index of 4 leaves under 2% of its light in an aperture's area out there
 # Below these widths in pixels, sampling or the unknown seeing would show.
 _NARROWEST, _NARROWEST_WITHOUT_PSF = 1.5, 6.0
@@ -127,42 +127,32 @@ def _disagreement(
 ) -> float:
     first = max(_APERTURES[0] * seen, narrowest) / 6
     count = int(math.log(_SKY[1] * seen / first) / _RING_STEP) + 1
-    whole, shared, outside, sampled = np.zeros(count), np.zeros(count), np.empty(2 * _PAIRS * count), 0
+    whole, shared, outside, sampled = np.empty(count), np.empty(count), np.empty(2 * _PAIRS * count), 0
     for ring in range(count):
-        radius, pairs = first * math.exp(ring * _RING_STEP), 0
+        radius, total, common, pairs = first * math.exp(ring * _RING_STEP), 0.0, 0.0, 0
         for spoke in range(_PAIRS):
             place = radius * _SPOKES[spoke] * _TURNS[ring]
-            here, there = (
-                value_at(image, mask, x + place.real, y + place.imag),
-                value_at(image, mask, x - place.real, y - place.imag),
-            )
-            if not math.isnan(here + there):
-                whole[ring], shared[ring], pairs = (
-                    whole[ring] + (here + there) / 2,
-                    shared[ring] + min(here, there),
-                    pairs + 1,
-                )
-            for value in (here, there):
+            both, lower = 0.0, np.inf
+            for side in range(-1, 2, 2):
+                value = value_at(image, mask, x + side * place.real, y + side * place.imag)
+                both, lower = both + value, min(lower, value)
                 if radius > _SKY[0] * seen and not math.isnan(value):
                     outside[sampled], sampled = value, sampled + 1
+            if not math.isnan(both):
+                total, common, pairs = total + both / 2, common + lower, pairs + 1
         divisor = pairs if pairs >= _FEWEST else np.nan
-        whole[ring], shared[ring] = whole[ring] / divisor, shared[ring] / divisor
+        whole[ring], shared[ring] = total / divisor, common / divisor
     if sampled < 2 * _FEWEST:
         return 1.0
-    sky = median(outside[:sampled])
+    outside = outside[:sampled]
+    sky = median(outside)
     for index in range(sampled):
         outside[index] = abs(outside[index] - sky)
-    noise, worst = 1.48 * median(outside[:sampled]), 1.0
+    noise, worst = 1.48 * median(outside), 1.0
 
     for aperture in _APERTURES:
-        sigma, expected, most, least, variance, area = (
-            max(aperture * seen, narrowest),
-            0.0,
-            0.0,
-            0.0,
-            0.0,
-            0.0,
-        )
+        sigma = max(aperture * seen, narrowest)
+        expected = most = least = variance = area = 0.0
         for index in range(len(photons)):
             expected += photons[index, 1] * math.exp(-photons[index, 0] / (2 * sigma**2))
         for ring in range(count):

@@ -20,7 +20,9 @@ def uniform_noise(shape: tuple[int, ...]) -> np.ndarray:
 @kernel
 def median(values: np.ndarray) -> float:
     """Shell sort, since Numba takes many seconds to compile NumPy's own."""
-    for gap in (132, 57, 23, 10, 4, 1):
+    gap = len(values)
+    while gap > 1:
+        gap = gap * 2 // 5 | 1
         for index in range(gap, len(values)):
             value, place = values[index], index
             while place >= gap and values[place - gap] > value:
@@ -69,11 +71,10 @@ def relative_scatter(image: np.ndarray, sigma: np.ndarray, mask: np.ndarray, lag
     for y in range(lag + (height - 1) % step // 2, lag + height, step):
         for x in range(lag + (width - 1) % step // 2, lag + width, step):
             difference, masked = 0.0, False
-            for j in range(-1, 2):
-                row = y + j * lag
+            for row in range(y - lag, y + lag + 1, lag):
                 masked |= mask[row, x - lag] | mask[row, x] | mask[row, x + lag]
                 along = np.float64(image[row, x - lag]) - 2.0 * image[row, x] + image[row, x + lag]
-                difference += along if j else -2 * along
+                difference += along if row != y else -2 * along
             # Exact zeros come from padding or filled regions, which hold no noise.
             if not masked and difference != 0:
                 squares[count] = (difference / (6.0 * sigma[y, x])) ** 2

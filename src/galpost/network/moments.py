@@ -32,21 +32,28 @@ def galaxy_moments(views: np.ndarray, x: float, y: float) -> np.ndarray:
     Returns:
         Shape ``(kinds, scales, ORDERS, ORDERS)``.
     """
-    moments = _projected(views, x, y, SCALES, _DEPTHS)
+    moments = _moments(views, x, y, SCALES, _DEPTHS)
     moments[WEIGHT, :, 0, 0] *= _PER_AREA
     return moments
 
 
 def image_moments(image: np.ndarray, x: float, y: float, scales: np.ndarray) -> np.ndarray:
     """Return moments about a point that far from an image's centre, shape ``(scales, ORDERS, ORDERS)``."""
-    return _projected(image[None, None], x, y, scales, _FINEST)[0]
+    return _moments(image[None, None], x, y, scales, _FINEST)[0]
+
+
+def _moments(views: np.ndarray, x: float, y: float, scales: np.ndarray, depths: np.ndarray) -> np.ndarray:
+    """Return moments, indexed by their orders in y and x. Each scale is measured on the view at its depth."""
+    moments = np.zeros((views.shape[1], len(scales), ORDERS, ORDERS))
+    _project(views, x, y, scales, depths, moments)
+    return moments
 
 
 @kernel
-def _projected(views: np.ndarray, x: float, y: float, scales: np.ndarray, depths: np.ndarray) -> np.ndarray:
-    """Return moments, indexed by their orders in y and x. Each scale is measured on the view at its depth."""
+def _project(
+    views: np.ndarray, x: float, y: float, scales: np.ndarray, depths: np.ndarray, moments: np.ndarray
+) -> None:
     _, kinds, height, width = views.shape
-    moments = np.zeros((kinds, len(scales), ORDERS, ORDERS))
     functions = np.empty((2, ORDERS, max(height, width)), np.float32)
     for index in range(len(scales)):
         depth = max(depths[index], 0)  # which spares the loops a test for negative indices
@@ -65,7 +72,6 @@ def _projected(views: np.ndarray, x: float, y: float, scales: np.ndarray, depths
                         total += views[depth, kind, row, column] * functions[1, order_x, column]
                     for order_y in range(ORDERS - order_x):
                         moments[kind, index, order_y, order_x] += total * functions[0, order_y, row]
-    return moments
 
 
 @kernel
