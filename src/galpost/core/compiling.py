@@ -4,6 +4,9 @@ Numba would optimise each kernel and turn it into machine code on its own, with 
 and then do all of that again inside every kernel that calls it.
 """
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
@@ -51,9 +54,24 @@ class _Compiler(Compiler):
         codegen = self.state.targetctx.codegen()
         usual, codegen._library_class = codegen._library_class, _Library
         try:
-            return super().compile_extra(function)
+            with _garbage_left():
+                return super().compile_extra(function)
         finally:
             codegen._library_class = usual
+
+
+@contextmanager
+def _garbage_left() -> Iterator[None]:
+    """Leave the compiler's million objects to the next full collection, which a short run never makes."""
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # which makes them the oldest
+        if collects:
+            gc.enable()
 
 
 class _Library(JITCodeLibrary):
