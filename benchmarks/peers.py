@@ -83,11 +83,11 @@ def _imfit(stamp: Stamp, psf: np.ndarray) -> Pairs:
     return [(disk, bulge)]
 
 
-def _pysersic_fitter(stamp: Stamp, psf: np.ndarray, profile: str) -> Any:
+def _pysersic_fitter(stamp: Stamp, psf: np.ndarray, profile: str, least_side: int = 0) -> Any:
     import pysersic
 
     # It takes only square images, and a PSF that is no larger.
-    rows, columns = (max(*stamp.data.shape, *psf.shape) - side for side in stamp.data.shape)
+    rows, columns = (max(*stamp.data.shape, *psf.shape, least_side) - side for side in stamp.data.shape)
     margins = (rows // 2, rows - rows // 2), (columns // 2, columns - columns // 2)
     data, mask = np.pad(stamp.data, margins), np.pad(stamp.mask, margins, constant_values=True)
     prior = pysersic.priors.SourceProperties(data, mask=mask).generate_prior(profile, sky_type="none")
@@ -140,9 +140,10 @@ def pysersic_bands(cutout: Cutout) -> dict[str, float]:
         first.in_band(band, psf_widths.fwhm(psf), [first.target])
         for band, psf in zip(cutout.per_band(), psfs, strict=True)
     ]
+    side = max(max(pixels.shape) for pixels in (*psfs, *(stamp.data for stamp in stamps)))
     wavelengths = np.array([microns(band) for band in cutout.bands])
     fitter = FitMultiBandPoly(
-        [_pysersic_fitter(stamp, psf, "sersic") for stamp, psf in zip(stamps, psfs, strict=True)],
+        [_pysersic_fitter(stamp, psf, "sersic", side) for stamp, psf in zip(stamps, psfs, strict=True)],
         wavelengths,
         linked_params=["r_eff", "n"],
         const_params=["ellip", "theta"],
