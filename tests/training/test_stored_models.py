@@ -1,4 +1,4 @@
-"""Files that release 0.2.0 wrote, and the numbers that it gave with them."""
+"""Stored files of each version, and the numbers that release 0.2.0 gave with them."""
 
 import shutil
 from pathlib import Path
@@ -24,8 +24,9 @@ def measured(model):
     )
 
 
-def test_a_version_1_model_gives_the_values_that_it_gave():
-    found = [measured(MODEL)[name][0] for name in ("bt", "re_arcsec", "flux")]
+@pytest.mark.parametrize("version", [1, 3])
+def test_a_stored_model_gives_the_values_that_it_gave(version):
+    found = [measured(MODEL.with_stem(f"model-{version}"))[name][0] for name in ("bt", "re_arcsec", "flux")]
     assert found == pytest.approx([0.456142, 0.388821, 756.690], rel=1e-4)
 
 
