@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..core.mixtures import Mixtures
-from ..core.quantities import LEVELS, NONE_BELOW, NUCLEUS_SHARE
+from ..core.quantities import FLUX, LEVELS, NUCLEUS_SHARE
 from ..core.ranks import rank_span
 from ..network.engines import posteriors_from
 from ..network.predictor import with_nucleus_prior
@@ -49,15 +49,17 @@ def coverage(posteriors: Mixtures, targets: np.ndarray) -> np.ndarray:
 def best_widening(posteriors: Mixtures, examples: Examples, former: Widening) -> Widening:
     """Calibrate separately in as many ranges of signal-to-noise as the examples can support.
 
-    A target with few labels, or a nucleus's share with few nuclei, keeps its `former` widening.
+    A target with few labels keeps its `former` widening.
     """
     signal_to_noise, targets = examples.condition("signal_to_noise").numpy(), examples.targets.numpy()
     count = min(max(examples.size // _GALAXIES_PER_KNOT, 1), _MOST_KNOTS)
     groups = np.array_split(np.argsort(signal_to_noise), count)
     knots = np.array([max(float(np.median(signal_to_noise[rows])), 1.0) for rows in groups])
     found = np.array([_best_factors(posteriors[rows], targets[rows]) for rows in groups])
-    lowest = [NONE_BELOW if axis.transform == "share" else -np.inf for axis in posteriors.axes]
-    factors = np.where((targets > lowest).sum(0) < _FEWEST_LABELS, former.at(knots), found)
+    factors = np.where(np.isfinite(targets).sum(0) < _FEWEST_LABELS, former.at(knots), found)
+    if {NUCLEUS_SHARE, FLUX} <= {*posteriors.axes}:
+        # The nucleus's log flux is the sum of these two, in which their errors must go on cancelling.
+        factors[:, posteriors.axis(NUCLEUS_SHARE.name)] = factors[:, posteriors.axis(FLUX.name)]
     return Widening(signal_to_noise=knots.tolist(), factors=factors.tolist())
 
 

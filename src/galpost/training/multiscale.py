@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..core.quantities import ABSENT, Quantity
+from ..core.quantities import ABSENT, FLUX, Quantity
 from ..network import preparation
 from ..network.designs import MultiscaleSettings
 from ..network.pyramid import LEVELS, SIDE, WINDOW
@@ -70,9 +70,8 @@ class Multiscale(Network):
         """The means are linear in the dropped units, so their Monte Carlo spread has a closed form."""
         stream, hidden, crop = self._encode(planes, features)
         output = self._read_out(stream, hidden, crop)
-        slopes = (
-            self.head.weight[: self.sizes[0]].unflatten(0, (self.components, -1)) * self.target_scale[:, None]
-        )
+        slopes = self._to_axes() @ self.head.weight[: self.sizes[0]].unflatten(0, (self.components, -1))
+        slopes = slopes * self.target_scale[:, None]
         products = (slopes[:, :, None] * slopes[:, None]).flatten(0, 2)
         spread = functional.linear(hidden.square() * (self.dropout / (1 - self.dropout)), products)
         covariances = output.mixture.covariances
@@ -133,8 +132,22 @@ class Multiscale(Network):
         lower = functional.normalize(lower + torch.eye(shape[2], device=lower.device), dim=-1).double()
         widths = (6 * torch.tanh(log_widths / 3) - 2).exp().view(shape)
         factors = lower * torch.where(absent, 1 / self.target_scale, widths)[..., None]
+        to_axes = self._to_axes()
+        means, factors = (means[:, :, None] * to_axes).sum(3), to_axes.double() @ factors
         mixture = self.unscaled(logits.log_softmax(1), means, factors @ factors.mT)
         return Output(mixture._replace(means=torch.where(absent, ABSENT, mixture.means)), crop, scores)
+
+    def _to_axes(self) -> Tensor:
+        """Return each Gaussian's matrix from the head's outputs to the standardised axes.
+
+        In a share's place the head gives the nucleus's own log flux. That is often known a hundred times
+        better than the host's, which outputs for the share and the host would have to cancel to show.
+        """
+        absent, scale = self._patterns()[0], self.target_scale
+        present = absent.any(0) & ~absent
+        host = present[:, :, None] & np.array([axis == FLUX for axis in self.axes])
+        taken = torch.tensor(host.astype(np.float32), device=scale.device) * scale / scale[:, None]
+        return torch.eye(len(scale), device=scale.device) - taken
 
     def _patterns(self) -> tuple[np.ndarray, np.ndarray]:
         """Return where a Gaussian stands for no nucleus, and which axes may be correlated in each."""
