@@ -51,3 +51,8 @@ def test_a_clumpy_dwarf_stays_whole(real_data):
     image = next(real_data.glob("hsc-wide/J090848*HSC-g.fits"))
     catalog = galpost.fit(image, psf_file=image.with_stem(f"{image.stem}_psf"))
     assert catalog["mag"][0] == pytest.approx(19.07, abs=0.25)
+
+
+def test_a_merger_that_no_smooth_model_follows_is_flagged(real_data):
+    (image,), (psf,) = (list(real_data.glob(f"hsc-deep/10-{kind}*")) for kind in ("cutout", "psf"))
+    assert "irregular" in galpost.fit(image, psf_file=psf)["flags"][0]

@@ -10,6 +10,7 @@ from .model import BT, BULGE, DISK, FLUX, INDEX, NUCLEUS, RADIUS, RATIO, X, Y, f
 from .priors import SlotLimits
 from .search import Fit
 
+_IRREGULAR_MISMATCH = 0.3  # most simulated galaxies with more are mergers or disturbed; arms give less
 _MAJOR_SHARE = 0.2  # a component with less of the light hardly shapes the galaxy's values
 
 
@@ -25,6 +26,7 @@ def readings_of(band: BandFit, fit: Fit, blending: float) -> dict[str, float]:
         "signal_to_noise": band.significance(),
         **noise_readings(stamp.cutout),
         "p_blended": float(blending > BLENDED_SHARE),
+        "p_irregular": float(band.roughness.mismatch > _IRREGULAR_MISMATCH),
     }
 
 
