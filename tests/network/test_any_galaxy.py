@@ -129,3 +129,10 @@ def test_a_resampled_images_noise_map_may_state_the_noise_of_large_sums(measure)
     cutouts.append(replace(clean, image=clean.image + white, sigma=np.full_like(white, 0.3)))
     flags = getattr(galpost, measure)(cutouts)["flags"]
     assert ["noise_mismatch" in row for row in flags] == [False, True, True]
+
+
+def test_a_dominant_nucleus_is_known_far_better_than_its_host():
+    light = galsim.Exponential(half_light_radius=3, flux=100) + galsim.DeltaFunction(flux=2000)
+    result = galpost.predict([seen(light, nucleus=True)])
+    assert_holds(result, nucleus_mag=18.747)
+    assert half_width(result, "nucleus_mag")[0] < min(0.04, half_width(result, "mag")[0] / 4)

@@ -163,7 +163,7 @@ def test_the_crop_conserves_light(cell):
 
 def test_the_bundled_model_is_small_and_made_by_its_recipe():
     assert BUNDLED.stat().st_size < 12e6
-    model, recipe = load_model(), load_recipe("default")
+    model, recipe = load_model(), load_recipe("default-polish")
     assert model.recipe == recipe
     assert model.history[-1]["curve"][-1]["step"] == recipe.training.steps
 
@@ -192,4 +192,4 @@ def test_every_real_galaxy_is_measured(real_data, table):
 def test_a_large_late_type_spiral_gets_a_small_bulge(real_data):
     folder = real_data / "hsc-spiral"
     result = galpost.predict(folder / "gama79635_i.fits", psf_file=folder / "gama79635_i_psf.fits")
-    assert result["bt_lo99"][0] < 0.05 < result["bt_hi68"][0] < 0.3  # fits give 0.02 to 0.06
+    assert result["bt_lo95"][0] < 0.05 < result["bt_hi68"][0] < 0.3  # fits give 0.02 to 0.06
