@@ -8,7 +8,7 @@ import sys
 import numpy as np
 from simulations import FIELD, measured, survey
 
-from galpost.simulation.description import Instrument, LogUniformRadii, Simulation
+from galpost.simulation.description import LogUniformRadii, Simulation
 
 
 def print_flags(count: int) -> None:
@@ -54,22 +54,10 @@ def print_flags(count: int) -> None:
             lambda t: True,
         ),
         (
-            "Radius twice the limit",
-            ("out_of_range",),
+            "Radius as large as the stamp",
+            ("edge",),
             survey(conditions=wide, radius=sized(16, 30), magnitude=(13, 19)),
             lambda t: t["re_major_arcsec"] > 128 * 0.168,
-        ),
-        (
-            "PSF twice as wide as the limit",
-            ("out_of_range",),
-            survey(Instrument(psf_fwhm_arcsec=(2.86, 3))),
-            lambda t: True,
-        ),
-        (
-            "PSF half as wide as the limit",
-            ("out_of_range",),
-            survey(Instrument(psf_fwhm_arcsec=(0.14, 0.15))),
-            lambda t: True,
         ),
         (
             "Signal-to-noise twice the limit",

@@ -88,14 +88,13 @@ def test_real_galaxies_without_nuclei_do_not_teach_that_there_are_none(model, ex
     assert surprise.max() < 0.05 < 0.25 < losses(model, examples._replace(targets=only))[1].min()
 
 
-def test_few_labels_or_no_nuclei_leave_a_targets_widening_alone(model, examples):
+def test_few_labels_leave_a_widening_alone_and_the_shares_is_the_fluxs(model, examples):
     examples, former = join([examples] * 2), Widening(signal_to_noise=[10], factors=[[1.37] * len(NAMES)])
     examples.targets[5:, NAMES.index("sersic_n")] = np.nan
     (factors,) = best_widening(posteriors_for(model, examples), examples, former).factors
-    assert [name for name, one in zip(NAMES, factors, strict=True) if one == pytest.approx(1.37)] == [
-        "sersic_n",
-        "nucleus_share",
-    ]
+    found = dict(zip(NAMES, factors, strict=True))
+    assert [name for name in NAMES if found[name] == pytest.approx(1.37)] == ["sersic_n"]
+    assert found["nucleus_share"] == found["flux"]
 
 
 def test_partial_labels_still_give_a_prior_with_nuclei(model, examples, tmp_path):
