@@ -114,3 +114,10 @@ def test_cubes_stay_rows_of_their_own(tmp_path):
 def test_real_fields_of_three_bands(real_data):
     cutouts = read_all(real_data / "hsc-wide", bands=["i", "g", "r"])
     assert [(len(cutout.image), len(cutout.psfs)) for cutout in cutouts] == [(3, 3)] * 6
+
+
+@pytest.mark.parametrize("bands", [["NIR_H"], ["VIS", "NIR_H"]])
+def test_a_folder_gives_any_band_of_a_file_that_holds_several(real_data, bands):
+    (file,) = (real_data / "euclid").glob("*.fits")
+    from_folder, from_file = (galpost.fit(source, bands=bands) for source in (file.parent, file))
+    assert from_folder["mag"][0] == from_file["mag"][0] < 23

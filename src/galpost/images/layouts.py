@@ -63,6 +63,10 @@ class Layout:
         self.name = name
         self.roles = {plane: _role(plane) for plane in planes}
 
+    @property
+    def has_several_bands(self) -> bool:
+        return len({name for plane in self._having("image") for name in _bands(plane)}) > 1
+
     def find(self, role: str, hdu: str | None, band: str | None) -> Layer:
         """Return the image that a file was given for: the HDU named, or else the only one that it can be."""
         if not self.roles:

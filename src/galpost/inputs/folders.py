@@ -177,11 +177,12 @@ def _frame(folder: Path, name: FileName) -> Frame | None:
     """Return a file's image, if it is sound and has just one."""
     path = str(folder / name.name)
     try:
-        frame = Frame(Layout(open_planes(path), path).find("image", None, None))
+        layout = Layout(open_planes(path), path)
+        frame = Frame(layout.find("image", None, None))
         _ = frame.pixel_scale  # reads the WCS
     except RowError:
         return None
-    return frame
+    return None if layout.has_several_bands else frame
 
 
 def _centre(frame: Frame | None) -> tuple[np.ndarray, float] | None:
