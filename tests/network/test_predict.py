@@ -193,3 +193,7 @@ def test_a_large_late_type_spiral_gets_a_small_bulge(real_data):
     folder = real_data / "hsc-spiral"
     result = galpost.predict(folder / "gama79635_i.fits", psf_file=folder / "gama79635_i_psf.fits")
     assert result["bt_lo95"][0] < 0.05 < result["bt_hi68"][0] < 0.3  # fits give 0.02 to 0.06
+
+
+def test_real_stars_are_point_like_even_without_a_psf(real_data):
+    assert set(galpost.predict(real_data / "hsc-stars")["flags"]) == {"no_psf,point_like"}

@@ -27,6 +27,7 @@ Loader = Callable[[Path], Engine]
 
 _LARGEST_BINNED_RADIUS = 24  # pixels; the window then reaches over five radii, where there is sky
 _MOST_BINNING = 24
+_FWHM_PER_SIZE = 2.4  # of simulated stars
 _WIDEST_PSF, _USUAL_PSF = 8.0, 6.0  # pixels; few scenes have a PSF beyond the first
 _BINNING_ROUNDS, _BINNING_SLACK = 3, 1.5  # a galaxy that overflows the window has a rough radius at first
 
@@ -152,10 +153,11 @@ class Predictor:
             scores = 0.5 + np.tanh(outputs["scores"].astype(float).T / 2) / 2
             readings |= {column.name: score for column, score in zip(_SCORE_COLUMNS, scores, strict=True)}
         if RE in self.axes:
-            widths = readings["psf_fwhm_pixels"] * readings["arcsec_per_pixel"]
-            below = posteriors.probability_below(RE.name, POINT_LIKE_FWHM * widths)
-            # Without a PSF, only the network's own score can tell its width.
-            readings["p_point_like"] = np.where(np.isnan(widths), readings.get("p_point_like", np.nan), below)
+            # A source that is nearly a point is as wide as the PSF, where that is not known.
+            given = readings["psf_fwhm_pixels"]
+            widths = np.where(np.isnan(given), _FWHM_PER_SIZE * readings["size"], given)
+            limits = POINT_LIKE_FWHM * widths * readings["arcsec_per_pixel"]
+            readings["p_point_like"] = posteriors.probability_below(RE.name, limits)
         return posteriors, readings
 
 
