@@ -24,6 +24,7 @@ from .recipe import Training
 
 CHECKPOINT_VERSION = 2
 _WARM_UP_STEPS, _DECAY_SHARE = 300, 0.75
+_BRIGHT = 150.0  # the signal-to-noise of a typical galaxy in a survey
 _PIXELS_AT_ONCE = 1 << 20  # on a CPU, more would overflow the caches
 
 Curve = list[dict[str, float]]
@@ -80,7 +81,7 @@ def optimise(
         network.zero_grad()
         for piece in _pieces(batch):
             loss, surprise = losses(model, piece)
-            (loss.sum() / batch.size).backward()
+            (loss @ _weights(piece, settings) / batch.size).backward()
             total = total + surprise.detach().sum() / batch.size
         if settings.optimiser != "sgd":
             torch.nn.utils.clip_grad_norm_(parameters.values(), 1.0)
@@ -117,6 +118,12 @@ def optimise(
 def validation_loss(model: Model, examples: Examples) -> float:
     """Return the mean negative log probability of the labels."""
     return float(torch.cat([losses(model, piece)[1] for piece in _pieces(examples)]).mean())
+
+
+def _weights(examples: Examples, settings: Training) -> torch.Tensor:
+    """A scene's gradient grows as its posterior narrows. Weights read from the pixels bias no posterior."""
+    brightness = examples.condition("signal_to_noise").nan_to_num() / _BRIGHT
+    return brightness.clamp(min=1) ** -settings.brightness_discount
 
 
 def _pieces(examples: Examples) -> Iterator[Examples]:

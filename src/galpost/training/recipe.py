@@ -32,6 +32,8 @@ class Training(Settings):
             slower where it does not.
         optimiser: ``adamw`` and ``muon`` warm up and then decay their rate to zero; ``sgd`` keeps it
             constant. Muon learns more from each step, but its steps only pay with large batches.
+        brightness_discount: Above a signal-to-noise of 150, a scene's weight falls as this power of it.
+            At 0.3, the few bright scenes no longer drown what the faint ones teach.
         validation: The number of galaxies for the validation curve, and again for the calibration.
         checks: How many times the run is validated and saved.
     """
@@ -48,6 +50,7 @@ class Training(Settings):
     learning_rate: Positive = 2e-3
     momentum: Share = 0.95
     weight_decay: NonNegative = 0.03
+    brightness_discount: Share = 0.0
     validation: int = Field(2000, ge=2)
     checks: int = Field(20, ge=1)
 
