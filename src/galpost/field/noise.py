@@ -19,17 +19,25 @@ def uniform_noise(shape: tuple[int, ...]) -> np.ndarray:
 
 @kernel
 def median(values: np.ndarray) -> float:
-    """Shell sort, since Numba takes many seconds to compile NumPy's own."""
-    gap = len(values)
-    while gap > 1:
-        gap = gap * 2 // 5 | 1
-        for index in range(gap, len(values)):
-            value, place = values[index], index
-            while place >= gap and values[place - gap] > value:
-                values[place] = values[place - gap]
-                place -= gap
-            values[place] = value
-    return (values[(len(values) - 1) // 2] + values[len(values) // 2]) / 2 if len(values) else np.nan
+    """Quickselect without branches. Numba takes many seconds to compile NumPy's own."""
+    kept, total = np.empty(len(values)), 0.0 if len(values) else np.nan
+    for middle in range(max(len(values) - 1, 0) // 2, len(values) // 2 + (len(values) > 0)):
+        rank, count = middle, len(values)
+        for index in range(count):
+            kept[index] = values[index]
+        while True:
+            pivot, below, above = kept[count // 2], 0, 0
+            for index in range(count):
+                below, above = below + (kept[index] < pivot), above + (kept[index] > pivot)
+            if below <= rank < count - above:
+                break
+            side, rank = (1.0, rank) if rank < below else (-1.0, rank - (count - above))
+            before, count = count, 0
+            for index in range(before):
+                kept[count] = value = kept[index]
+                count += side * value < side * pivot
+        total += pivot
+    return total / (2 - len(values) % 2)
 
 
 @kernel
@@ -67,14 +75,14 @@ def relative_scatter(image: np.ndarray, sigma: np.ndarray, mask: np.ndarray, lag
         return np.nan
     step = max(int(math.sqrt(height * width / samples) + 0.5), 1)
     squares, count, total = np.empty((height // step + 1) * (width // step + 1)), 0, 0.0
-    product = 1.0
-    for y in range(lag + (height - 1) % step // 2, lag + height, step):
-        for x in range(lag + (width - 1) % step // 2, lag + width, step):
-            difference, masked = 0.0, False
-            for row in range(y - lag, y + lag + 1, lag):
-                masked |= mask[row, x - lag] | mask[row, x] | mask[row, x + lag]
-                along = np.float64(image[row, x - lag]) - 2.0 * image[row, x] + image[row, x + lag]
-                difference += along if row != y else -2 * along
+    product, gap = 1.0, np.uint64(lag)  # an unsigned index is not tested for being negative
+    for top in range((height - 1) % step // 2, height, step):
+        for left in range((width - 1) % step // 2, width, step):
+            difference, masked, y, x = 0.0, False, np.uint64(top + lag), np.uint64(left + lag)
+            for row, weight in ((y - gap, 1.0), (y, -2.0), (y + gap, 1.0)):
+                masked |= mask[row, x - gap] | mask[row, x] | mask[row, x + gap]
+                along = np.float64(image[row, x - gap]) - 2.0 * image[row, x] + image[row, x + gap]
+                difference += weight * along
             # Exact zeros come from padding or filled regions, which hold no noise.
             if not masked and difference != 0:
                 squares[count] = (difference / (6.0 * sigma[y, x])) ** 2

@@ -35,7 +35,8 @@ def powers(degree: int) -> np.ndarray:
 
 
 def monomials(places: np.ndarray, degree: int) -> np.ndarray:
-    return np.asarray((places[:, None, :] ** powers(degree)).prod(-1))
+    x, y = (np.vander(along, degree + 1, increasing=True) for along in places.T)
+    return np.asarray(x[:, powers(degree)[:, 0]] * y[:, powers(degree)[:, 1]])
 
 
 def fit_trend(places: np.ndarray, values: np.ndarray, errors: np.ndarray) -> Trend:

@@ -99,7 +99,7 @@ class Frame:
                 if saturated.mean() < 0.5:  # or else the card is in other units than the pixels
                     bad = saturated if bad is None else bad | saturated
             sigma = None if self.noise is None else _sigma(self.noise[0], self.noise[1].read(rows, columns))
-            return clean(image, bad, sigma)
+            return _harmless(_floats(image, np.float32), bad, sigma)
 
 
 def clean(image: np.ndarray, bad: np.ndarray | None, sigma: np.ndarray | None) -> Pixels:
@@ -107,17 +107,20 @@ def clean(image: np.ndarray, bad: np.ndarray | None, sigma: np.ndarray | None) -
 
     Masked pixels are given harmless values, so that what they held cannot reach any result.
     """
-    image = _floats(image, np.float32)
-    good = np.abs(image) < _LARGEST
+    return _harmless(_floats(image, np.float32), bad, None if sigma is None else _floats(sigma, np.float32))
+
+
+def _harmless(image: np.ndarray, bad: np.ndarray | None, sigma: np.ndarray | None) -> Pixels:
+    """Do the work of `clean` in place."""
+    mask = np.zeros(image.shape, bool)
     if bad is not None:
-        good &= ~bad
-    if sigma is not None:
-        sigma = _floats(sigma, np.float32)
-        good &= sigma > 0
-        good &= sigma < _LARGEST**0.5
-    if (padding := _padding(image, good)) is not None:
-        good &= ~padding
-    mask = ~good
+        mask |= bad
+    for values, low, high in ((image, -_LARGEST, _LARGEST), (sigma, 0, _LARGEST**0.5)):
+        # Most sections have no such pixel, and their extremes show that several times as fast.
+        if values is not None and not low < values.min(initial=1) <= values.max(initial=1) < high:
+            mask |= ~((values > low) & (values < high))
+    if (padding := _padding(image, mask)) is not None:
+        mask |= padding
     if len(places := np.flatnonzero(mask)):
         image.put(places, 0)
         if sigma is not None:
@@ -127,7 +130,7 @@ def clean(image: np.ndarray, bad: np.ndarray | None, sigma: np.ndarray | None) -
     return image, mask, sigma
 
 
-def _padding(image: np.ndarray, good: np.ndarray) -> np.ndarray | None:
+def _padding(image: np.ndarray, mask: np.ndarray) -> np.ndarray | None:
     """Return the solid areas of exact zeros with which mosaics and cutouts fill what was not observed."""
     zero = image == 0
     if np.count_nonzero(zero) < _PADDING_SIDE**2 or min(image.shape[-2:]) < _PADDING_SIDE:
@@ -138,7 +141,7 @@ def _padding(image: np.ndarray, good: np.ndarray) -> np.ndarray | None:
     for shift in shifts:
         padding[shift] |= solid
     # In an image of few counts, or one without noise, zeros are data.
-    rest = good & ~padding
+    rest = ~(mask | padding)
     observed = np.count_nonzero(rest)
     is_noisy = observed > image.size / 10 and np.count_nonzero(zero & rest) < observed / 7
     return padding if is_noisy else None
@@ -154,9 +157,11 @@ def _floats(values: np.ndarray, kind: type) -> np.ndarray:
 
 
 def _sigma(kind: str, values: np.ndarray) -> np.ndarray:
-    if kind == "sigma":
-        return values
+    """Return a float32 copy of a noise map, as standard deviations."""
     # Squares of very small or large values need the range of the type that they were stored in.
     values = _floats(values, np.float64 if values.itemsize > 4 else np.float32)
-    np.sqrt(values, out=values)
-    return values if kind == "variance" else np.reciprocal(values, out=values)
+    if kind != "sigma":
+        np.sqrt(values, out=values)
+    if kind not in ("sigma", "variance"):
+        np.reciprocal(values, out=values)
+    return values.astype(np.float32, copy=False)

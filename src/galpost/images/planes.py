@@ -194,13 +194,16 @@ class _AsinhPixels:
 
 def _note_use(mapping: mmap.mmap, pixels: np.ndarray) -> None:
     """Hand mapped pages back now and then, so that neither a mosaic nor old patches fill the memory."""
-    if sum(map(len, list(_resident.values()))) * _COUNTED_BYTES > _RESIDENT_BYTES:
-        _unmap()
     start, row = pixels.ctypes.data, pixels.strides[-2]
     # Of a mosaic's long rows, only the pages about the window are mapped.
     span = _COUNTED_BYTES * max(row // max(pixels.shape[-1] * pixels.itemsize, _PAGED_BYTES), 1)
     blocks = range(start // span, (start + pixels.shape[-2] * row) // span + 1)
-    _resident.setdefault(mapping, set()).update(product(blocks, [start % row // _PAGED_BYTES]))
+    used = {*product(blocks, [start % row // _PAGED_BYTES])}
+    if used <= _resident.get(mapping, set()):
+        return
+    if sum(map(len, list(_resident.values()))) * _COUNTED_BYTES > _RESIDENT_BYTES:
+        _unmap()
+    _resident.setdefault(mapping, set()).update(used)
 
 
 def _unmap() -> None:

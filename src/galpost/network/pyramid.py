@@ -84,94 +84,100 @@ def build_views(
         min(math.ceil(max(middle, side - middle) / _COARSEST) * _COARSEST, WINDOW // 2)
         for middle, side in ((x, image.shape[1]), (y, image.shape[0]))
     )
-    planes = np.zeros((3, 2 * half_y, 2 * half_x), np.float32)
-    left, bottom = max(x - half_x, 0), max(y - half_y, 0)
-    rows, columns = min(y + half_y, image.shape[0]) - bottom, min(x + half_x, image.shape[1]) - left
-    area = bottom - y + half_y, left - x + half_x, rows, columns
-    _standardise(image, mask, sigma, sky, noise, level, bottom, left, planes, area)
-    _fill_gaps(planes, *area)
-    views = np.zeros((LEVELS, 3, SIDE, SIDE), np.float32)
-    _finish(views, _outer_level(_gather(planes, views)))
+    views, units = np.zeros((LEVELS, 3, SIDE, SIDE), np.float32), np.array([sky, 1 / noise, level], "f4")
+    cells = np.zeros((half_y, 3, half_x), np.float32)
+    _halve_pixels(image, mask, sigma, units, y - half_y, x - half_x, views[0], cells)
+    _finish(views, _outer_level(_gather(cells, views)))
     return views
 
 
 @kernel
-def _standardise(
+def _standard(value: float, is_masked: bool, sigma: float, units: np.ndarray) -> tuple[float, float]:
+    """Return a pixel's light and weight. The `units` are the sky, one over the noise, and a typical sigma."""
+    trust, light = units[2] / sigma, (value - units[0]) * units[1]
+    good = (trust > np.float32(_LEAST_WEIGHT)) & ~is_masked
+    return light if good else np.float32(0), min(trust, np.float32(2)) if good else np.float32(0)
+
+
+@kernel
+def _halve_pixels(
     image: np.ndarray,
     mask: np.ndarray,
     sigma: np.ndarray,
-    sky: float,
-    noise: float,
-    level: float,
+    units: np.ndarray,
     bottom: int,
     left: int,
-    planes: np.ndarray,
-    area: tuple[int, int, int, int],
+    finest: np.ndarray,
+    cells: np.ndarray,
 ) -> None:
-    """Fill an `area` of the planes, by its first row and column and their numbers, from an image's corner."""
-    sky32, per_noise, level32 = np.float32(sky), np.float32(1 / noise), np.float32(level)
-    left, start = max(left, 0), max(area[1], 0)  # loops vectorise once no index can be negative
-    for row in range(area[2]):
-        source, line = bottom + row, area[0] + row
-        for column in range(area[3]):
-            trust = level32 / sigma[source, left + column]
-            good = (trust > np.float32(_LEAST_WEIGHT)) & ~mask[source, left + column]
-            light = (image[source, left + column] - sky32) * per_noise
-            planes[LIGHT, line, start + column] = light if good else np.float32(0)
-            planes[WEIGHT, line, start + column] = min(trust, np.float32(2)) if good else np.float32(0)
-            planes[_KNOWN, line, start + column] = np.float32(good)
+    """Sum the pixels from a corner, which may be off the image, into `cells` of four, and keep the middle.
 
-
-@kernel
-def _fill_gaps(planes: np.ndarray, bottom: int, left: int, rows: int, columns: int) -> None:
-    """Give a missing pixel the mean of its neighbours on the stamp, or else the value opposite the centre."""
-    _, height, width = planes.shape
-    for row in range(height):
-        gaps = 0  # counting them vectorises, and most rows have none
-        for column in range(width):
-            gaps += planes[_KNOWN, row, column] == 0
-        for column in range(width if gaps else 0):
-            if planes[_KNOWN, row, column]:
+    A missing pixel gets the mean of its neighbours on the image, or else the value opposite the centre.
+    Rows are taken one by one, since the whole window would not stay in the processor's cache.
+    """
+    height, width = 2 * len(cells), 2 * cells.shape[2]
+    low, high = max(bottom, 0), min(bottom + height, image.shape[0])
+    first, last = max(left, 0), min(left + width, image.shape[1])
+    line, start = np.empty((3, width), np.float32), max(-left, 0)  # indices that cannot be negative vectorise
+    for y in range(bottom, bottom + height):
+        for kind in range(3):
+            for column in range(width):
+                line[kind, column] = 0
+        row, usable = max(y, 0), 0
+        for step in range(last - first if low <= y < high else 0):
+            x, column = first + step, start + step
+            light, weight = _standard(image[row, x], mask[row, x], sigma[row, x], units)
+            line[LIGHT, column], line[WEIGHT, column] = light, weight
+            line[_KNOWN, column] = np.float32(weight > 0)
+            usable += weight > 0
+        whole = usable if usable == last - first else 0  # pixels in which no gap need be sought
+        for gap in range(width - whole):
+            column = gap if gap < start else gap + whole
+            if line[_KNOWN, column]:
                 continue
-            total, count = 0.0, 0
-            if bottom <= row < bottom + rows and left <= column < left + columns:
-                for near_row in range(max(row - 1, 0), min(row + 2, height)):
-                    for near_column in range(max(column - 1, 0), min(column + 2, width)):
-                        if planes[WEIGHT, near_row, near_column]:
-                            total, count = total + planes[LIGHT, near_row, near_column], count + 1
-            if not count and planes[WEIGHT, height - 1 - row, width - 1 - column]:
-                total, count = planes[LIGHT, height - 1 - row, width - 1 - column], 1
-            if count:
-                planes[LIGHT, row, column], planes[_KNOWN, row, column] = total / count, 1
+            x, total, count = left + column, 0.0, 0
+            for reach in range(int(low <= y < high and first <= x < last), -1, -1):
+                down, across = (y, x) if reach else (2 * bottom + height - 1 - y, 2 * left + width - 1 - x)
+                for j in range(max(down - reach, low), min(down + reach + 1, high)):
+                    for i in range(max(across - reach, first), min(across + reach + 1, last)):
+                        light, weight = _standard(image[j, i], mask[j, i], sigma[j, i], units)
+                        total, count = total + light, count + (weight > 0)
+                if count:
+                    line[LIGHT, column], line[_KNOWN, column] = total / count, 1
+                    break
+        _add_line(line, y - bottom, height, finest, cells)
 
 
 @kernel
-def _gather(planes: np.ndarray, views: np.ndarray) -> np.ndarray:
-    """Copy the middle of the planes to each view, halving them in between, and return the coarsest."""
-    for depth in range(len(views)):
-        _, height, width = planes.shape
-        if depth:
-            height, width, finer = height // 2, width // 2, planes
-            planes = np.empty((len(finer), height, width), np.float32)
-            for kind in range(len(planes)):
-                for row in range(height):
-                    for column in range(width):
-                        y, x = 2 * row, 2 * column
-                        lower = finer[kind, y, x] + finer[kind, y, x + 1]
-                        planes[kind, row, column] = lower + finer[kind, y + 1, x] + finer[kind, y + 1, x + 1]
-        bottom, left = (height - SIDE) // 2, (width - SIDE) // 2
-        for kind in range(len(planes)):
-            for row in range(max(-bottom, 0), min(height - bottom, SIDE)):
-                for column in range(max(-left, 0), min(width - left, SIDE)):
-                    views[depth, kind, row, column] = planes[kind, bottom + row, left + column]
-    return planes
+def _add_line(line: np.ndarray, row: int, height: int, view: np.ndarray, coarser: np.ndarray) -> None:
+    """Copy the middle of a row of cells to their view, and add each pair of them to the coarser cells."""
+    place, left, half = row - (height - SIDE) // 2, (line.shape[1] - SIDE) // 2, max(row // 2, 0)
+    for kind in range(3):
+        for column in range(max(-left, 0), min(line.shape[1] - left, SIDE) if 0 <= place < SIDE else 0):
+            view[kind, place, column] = line[kind, left + column]
+        for column in range(coarser.shape[2]):
+            coarser[half, kind, column] += line[kind, 2 * column] + line[kind, 2 * column + 1]
+
+
+@kernel
+def _gather(cells: np.ndarray, views: np.ndarray) -> np.ndarray:
+    """Fill in the views after the first, from the cells of the second, and return the coarsest cells."""
+    coarser = cells
+    for depth in range(1, len(views)):
+        cells = coarser
+        height, _, width = cells.shape
+        coarser = np.zeros((height // 2, 3, width // 2), np.float32)
+        for row in range(height):
+            _add_line(cells[row], row, height, views[depth], coarser)
+    return cells
 
 
 def _outer_level(cells: np.ndarray) -> float:
     """Return the median light per pixel of the cells that lie furthest from the centre."""
-    squares = _squared_radii(*cells.shape[1:]) * (cells[WEIGHT] > 0)
+    light, weight, known = cells.swapaxes(0, 1)
+    squares = _squared_radii(*light.shape) * (weight > 0)
     outer = squares > 0.36 * squares.max()
-    levels = cells[LIGHT][outer] / cells[_KNOWN][outer]
+    levels = light[outer] / known[outer]
     levels.sort()
     return (levels.item((len(levels) - 1) // 2) + levels.item(len(levels) // 2)) / 2 if len(levels) else 0.0
 
