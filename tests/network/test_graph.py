@@ -113,7 +113,7 @@ def test_layers_of_any_shape_and_layout_give_what_pytorch_gives(seed):
 def test_no_layer_reads_beyond_its_input():
     with pytest.raises(ValueError, match="takes 5 values"):
         Layer(np.ones((2, 5)), None).linear(np.ones((1, 4)))
-    with pytest.raises(IndexError):
+    with pytest.raises(ValueError, match="does not suit its map"):
         Layer(np.ones((2, 1, 5, 5)), None).convolve(np.ones((1, 1, 2, 2)), [1, 1], [0, 0])
 
 

@@ -5,8 +5,11 @@ slower. Its rounding may also depend on a row's place and on the number of threa
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from functools import cache, lru_cache
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -26,53 +29,93 @@ _NODES = (1 + np.cos(np.linspace(0, np.pi, 32))) / 2
 _POWER_OF_TWO = tuple(np.polyfit(_NODES, 2**_NODES, 5).round(9).astype("f4"))  # right to 1e-7 between 0 and 1
 
 
+class _Sums(NamedTuple):
+    """Outputs that use the same weights: the bias plus the weighted values at ``start + taps``.
+
+    Attributes:
+        starts: For each, in a multiple of `_ROWS`.
+        places: The row of the result for each.
+        panels: The bias and then each tap's weights, for `_COLUMNS` outputs at a time.
+    """
+
+    starts: np.ndarray
+    places: np.ndarray
+    taps: np.ndarray
+    panels: np.ndarray
+
+
 class Layer:
     """Weights of shape ``(outputs, inputs)``, or ``(outputs, channels, height, width)``, and their bias."""
 
     def __init__(self, weight: np.ndarray, bias: np.ndarray | None) -> None:
-        self._shape, count = weight.shape, len(weight)
+        self._shape, count = (*weight.shape, 1, 1)[:4], len(weight)
         table = np.zeros((math.ceil(count / _COLUMNS) * _COLUMNS, 1 + weight[0].size), np.float32)
         table[:count, 0] = 0 if bias is None else bias
         table[:count, 1:] = np.moveaxis(weight, 1, -1).reshape(count, -1)
-        panels = table.reshape(-1, _COLUMNS, table.shape[1]).mT
-        self._panels = _aligned(panels.shape)
-        self._panels[:] = panels
+        self._whole = _aligned_copy(table.reshape(-1, _COLUMNS, table.shape[1]).mT)
+        self._plan, self._panels = lru_cache(4)(self._make_plan), cache(self._make_panels)
 
     def linear(self, values: np.ndarray) -> np.ndarray:
-        (rows, inputs), (_, expected) = values.shape, self._shape
-        if inputs != expected:
-            raise ValueError(f"a layer takes {expected} values, and is given {inputs}")
-        return self._apply(values, np.arange(rows) * inputs, np.arange(inputs))
+        return self.convolve(values[:, :, None, None], (1, 1), (0, 0))[:, :, 0, 0]
 
     def convolve(self, maps: np.ndarray, stride: Sequence[int], padding: Sequence[int]) -> np.ndarray:
         """As PyTorch's ``conv2d``. The result's channels are second in its shape, but last in memory."""
-        (count, _, height, width), (_, channels, tall, wide), (top, left) = maps.shape, self._shape, padding
-        if min(stride) < 1:
-            raise ValueError("a convolution's stride is not positive")
-        padded = np.zeros_like(maps, np.float32, shape=(count, channels, height + 2 * top, width + 2 * left))
-        padded[:, :, top : top + height, left : left + width] = maps
-        by_map, by_channel, by_row, by_column = (
-            np.arange(side) * (step // 4) for side, step in zip(padded.shape, padded.strides, strict=True)
-        )
-        taps = sum(np.ix_(by_row[range(tall)], by_column[range(wide)], by_channel))
-        starts = sum(
-            np.ix_(by_map, by_row[: 1 - tall or None : stride[0]], by_column[: 1 - wide or None : stride[1]])
-        )
-        result = self._apply(padded.ravel("K"), np.ravel(starts), np.ravel(taps))
-        return result.reshape(*np.shape(starts), -1).transpose(0, 3, 1, 2)
+        outputs, channels = self._shape[:2]
+        if maps.shape[1] != channels:
+            raise ValueError(f"a layer takes {channels} values, and is given {maps.shape[1]}")
+        if maps.dtype != np.float32 or not maps.transpose(np.argsort(maps.strides)).flags.f_contiguous:
+            maps = np.ascontiguousarray(maps, np.float32)
+        shape, groups = self._plan(maps.shape, maps.strides, *stride, *padding)
+        result = _aligned((math.prod(shape), len(self._whole) * _COLUMNS))
+        for group in groups:
+            _multiply(maps.ravel("K"), *group, result)
+        return result[:, :outputs].reshape(*shape, outputs).transpose(0, 3, 1, 2)
 
-    def _apply(self, values: np.ndarray, starts: np.ndarray, taps: np.ndarray) -> np.ndarray:
-        """Return, for each start, the bias plus the weighted sum of the values at ``start + taps``."""
-        whole = np.concatenate([starts, starts[-1:].repeat(-len(starts) % _ROWS)])
-        result = _aligned((len(whole), len(self._panels) * _COLUMNS))
-        _multiply(np.ascontiguousarray(values, np.float32).ravel(), whole, taps, self._panels, result)
-        return result[: len(starts), : self._shape[0]]
+    def _make_plan(
+        self, shape: tuple[int, ...], strides: tuple[int, ...], *settings: int
+    ) -> tuple[tuple[int, ...], list[_Sums]]:
+        """Group the outputs by the part of the weights that falls on the map, so that padding is no work."""
+        by_map, by_channel, by_row, by_column = (step // 4 for step in strides)
+        (tall, down), (wide, across) = map(_overlaps, shape[2:], self._shape[2:], settings[:2], settings[2:])
+        maps, channels, groups = np.arange(shape[0]), np.arange(shape[1]), []
+        for (ys, rows), (xs, columns) in product(down.items(), across.items()):
+            (y, top), (x, left) = np.transpose(rows), np.transpose(columns)
+            starts = np.ravel(sum(np.ix_(maps * by_map, top * by_row, left * by_column)))
+            places = np.ravel(sum(np.ix_(maps * tall * wide, y * wide, x)))
+            down_taps, across_taps = np.arange(len(ys)) * by_row, np.arange(len(xs)) * by_column
+            taps = np.ravel(sum(np.ix_(down_taps, across_taps, channels * by_channel)))
+            whole = np.arange(math.ceil(len(starts) / _ROWS) * _ROWS).clip(max=len(starts) - 1)
+            groups.append(_Sums(starts[whole], places[whole], taps, self._panels(ys, xs)))
+        return (shape[0], tall, wide), groups
+
+    def _make_panels(self, ys: range, xs: range) -> np.ndarray:
+        _, channels, tall, wide = self._shape
+        if (len(ys), len(xs)) == (tall, wide):
+            return self._whole
+        lines = 1 + np.arange(tall * wide * channels).reshape(tall, wide, channels)
+        return _aligned_copy(self._whole[:, np.append(0, lines[ys.start : ys.stop, xs.start : xs.stop])])
+
+
+def _overlaps(side: int, size: int, stride: int, padding: int) -> tuple[int, dict[range, list[Any]]]:
+    """Count the outputs along an axis, and list each one's index and first input by its weights."""
+    firsts, found = range(-padding, side + padding - size + 1, stride), defaultdict(list)
+    if stride < 1 or not firsts:
+        raise ValueError("a convolution's stride or size does not suit its map")
+    for index, first in enumerate(firsts):
+        found[range(max(-first, 0), max(min(side - first, size), 0))].append((index, max(first, 0)))
+    return len(firsts), found
 
 
 def _aligned(shape: tuple[int, ...]) -> np.ndarray:
     """Return an empty array that starts on a cache line, so that no vector straddles two."""
     store = np.empty(math.prod(shape) + 16, np.float32)
     return store[-store.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
+
+
+def _aligned_copy(values: np.ndarray) -> np.ndarray:
+    copy = _aligned(values.shape)
+    copy[:] = values
+    return copy
 
 
 def silu(values: np.ndarray) -> np.ndarray:
@@ -100,24 +143,29 @@ def _silu(values: np.ndarray, result: np.ndarray) -> None:
 
 @kernel
 def _multiply(
-    values: np.ndarray, starts: np.ndarray, taps: np.ndarray, panels: np.ndarray, result: np.ndarray
+    values: np.ndarray,
+    starts: np.ndarray,
+    places: np.ndarray,
+    taps: np.ndarray,
+    panels: np.ndarray,
+    result: np.ndarray,
 ) -> None:
     for first in range(0, len(starts), _BLOCK):
         for panel in range(len(panels)):
             for row in range(first, min(first + _BLOCK, len(starts)), _ROWS):
-                _tile(values, starts, taps, panels, result, panel, row)  # type: ignore[call-arg]
+                _tile((values, starts, places, taps, panels, result), panel, row)  # type: ignore[call-arg]
 
 
 @intrinsic
-def _tile(_: Any, values: Any, starts: Any, taps: Any, panels: Any, result: Any, panel: Any, row: Any) -> Any:
+def _tile(_: Any, arrays: Any, panel: Any, row: Any) -> Any:
     """Fill in `_ROWS` rows of one panel's columns. Numba has no vector type, so this is written for LLVM."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        arrays = zip(signature.args[:5], arguments, strict=False)
-        values, starts, taps, panels, result = (
-            context.make_array(kind)(context, builder, array) for kind, array in arrays
+        values, starts, places, taps, panels, result = (
+            context.make_array(kind)(context, builder, builder.extract_value(arguments[0], index))
+            for index, kind in enumerate(signature.args[0])
         )
-        panel, row = arguments[5:]
+        panel, row = arguments[1:]
         vector, number = ir.VectorType(ir.FloatType(), _LANES), row.type
         first_lane = ir.Constant(ir.VectorType(ir.IntType(32), _LANES), None)
 
@@ -150,14 +198,15 @@ def _tile(_: Any, values: Any, starts: Any, taps: Any, panels: Any, result: Any,
                 value = builder.insert_element(vector(None), builder.load(moved(window, tap)), number(0))
                 spread = builder.shuffle_vector(value, value, first_lane)
                 for weight, total in zip(weights, totals, strict=True):
-                    product = builder.fmul(spread, weight, flags=["contract"])
-                    builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+                    term = builder.fmul(spread, weight, flags=["contract"])
+                    builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
         corner, width = moved(result.data, panel, number(_COLUMNS)), builder.extract_value(result.shape, 1)
         for one, totals in zip(rows, sums, strict=True):
-            for total, place in zip(totals, vectors(moved(corner, one, width)), strict=True):
+            line = moved(corner, builder.load(moved(places.data, one)), width)
+            for total, place in zip(totals, vectors(line), strict=True):
                 builder.store(builder.load(total), place)
 
-    return types.void(values, starts, taps, panels, result, panel, row), generate
+    return types.void(arrays, panel, row), generate
 
 
 def _prefetch(builder: Any, pointer: Any) -> None:
