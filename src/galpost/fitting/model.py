@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from ..core.jit import kernel
+from ..core.products import COLUMNS, aligned, in_whole_tiles, multiply
 from ..render.derivatives import profile_spectra
 from ..render.fourier import waves
 from ..render.profiles import Component
@@ -126,11 +127,28 @@ def _fold(amplitudes: np.ndarray, image: int, real: np.ndarray, spectrum: np.nda
 def _synthesise(canvas: Canvas, amplitudes: np.ndarray, count: int) -> np.ndarray:
     """Return the flat images of the first `count` sets of amplitudes."""
     _, nodes, columns = canvas.column_basis.shape
-    across = np.dot(amplitudes[0, :count].reshape(-1, nodes), canvas.column_basis[0])
-    across += np.dot(amplitudes[1, :count].reshape(-1, nodes), canvas.column_basis[1])
-    images = np.empty((count, len(canvas.row_basis), columns), np.float32)
-    for image in range(count):
-        np.dot(canvas.row_basis, across[2 * nodes * image : 2 * nodes * (image + 1)], images[image])
+    rows, terms = canvas.row_basis.shape
+    images, basis = np.empty((count, rows, columns), np.float32), aligned(1 + terms, COLUMNS)
+    across, both = aligned(count * (1 + terms), COLUMNS), aligned(rows, count * COLUMNS)
+    basis[0], across[:: 1 + terms] = 0, 0
+    lines, down, taps = in_whole_tiles(count * terms), in_whole_tiles(rows), np.arange(terms)
+    by_parity, flat = taps % nodes + taps // nodes * amplitudes[0].size, amplitudes.reshape(-1)
+    for left in range(0, columns, COLUMNS):
+        width = min(columns - left, COLUMNS)
+        for tap in range(terms):
+            source = canvas.column_basis[tap // nodes, tap % nodes, left:]
+            for column in range(COLUMNS):
+                basis[1 + tap, column] = source[column] if column < width else 0
+        places = lines + lines // terms + 1
+        multiply(flat, lines * nodes, places, by_parity, basis.reshape(1, -1, COLUMNS), across)
+        multiply(
+            canvas.row_basis.reshape(-1), down * terms, down, taps, across.reshape(count, -1, COLUMNS), both
+        )
+        for image in range(count):
+            for row in range(rows):
+                found, wanted = both[row, image * COLUMNS :], images[image, row, left:]
+                for column in range(width):
+                    wanted[column] = found[column]
     return images.reshape(count, -1)
 
 
