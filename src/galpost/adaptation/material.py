@@ -45,8 +45,8 @@ def _as_predicted(cutout: Cutout, recipe: Recipe, radius_arcsec: float = 0) -> C
     if RE_MAJOR not in recipe.targets or all(one.binning[-1] == 1 for one in recipe.instrument):
         return cutout
     psf_fwhm = psf_widths.fwhm(cutout.psfs[0]) if cutout.psfs else math.nan
-    binning, wide = binning_for(cutout, radius_arcsec / cutout.pixel_scale, psf_fwhm)
-    return binned(wide, binning)
+    binning, window = binning_for(cutout, radius_arcsec / cutout.pixel_scale, psf_fwhm)
+    return binned(cutout.wider(window), binning)
 
 
 @dataclass(frozen=True)

@@ -147,15 +147,19 @@ class Cutout:
         Only the pixels are read again, so a PSF or flag that was put in since is kept. Widen before
         `per_band` or `section`, whose results cannot be widened.
         """
-        around = self.surroundings
-        if around is None or around.part is not self.image:
+        if self.surroundings is None or math.prod(self.wider_shape(window)) <= self.image[0].size:
             return self
-        rows, columns = window_slices(around.shape, *around.target, window)
-        if (rows.stop - rows.start) * (columns.stop - columns.start) <= self.image[0].size:
-            return self
-        wide = around.read(window)
+        wide = self.surroundings.read(window)
         others = tuple(map(Cutout._with_pixels_of, self.other_grids, wide.other_grids))
         return replace(self._with_pixels_of(wide), other_grids=others)
+
+    def wider_shape(self, window: int) -> tuple[int, ...]:
+        """Return the rows and columns that `wider` would give, without reading them."""
+        around, own = self.surroundings, self.image.shape[1:]
+        if around is None or around.part is not self.image:
+            return own
+        sides = (part.stop - part.start for part in window_slices(around.shape, *around.target, window))
+        return max(own, tuple(sides), key=math.prod)
 
     def _with_pixels_of(self, other: "Cutout") -> "Cutout":
         names = ("image", "mask", "sigma", "x", "y", "origin", "surroundings")

@@ -51,19 +51,22 @@ def fit_trend(places: np.ndarray, values: np.ndarray, errors: np.ndarray) -> Tre
         d for d in range(_MOST_DEGREE + 1) if not d or _STARS_PER_TERM * len(powers(d)) <= len(places)
     )
     design, orders = monomials(places, degree), powers(degree).sum(1)
-    slope, decay, scatter = np.array(list(product(_SLOPES, _DECAYS, _SCATTERS))).T[..., None, None]
-    # Axes are the prior, the column, and then the star or the term.
+    slope, decay = np.array(list(product(_SLOPES, _DECAYS))).T[..., None, None, None]
+    # Axes are the prior of the terms, the scatter, the column, and then the star or the term.
     precision = np.where(orders, slope * decay ** (orders - 1.0), 100.0) ** -2
-    weights = 1 / (errors.T**2 + scatter**2)
+    weights = 1 / (errors.T**2 + np.square(_SCATTERS)[:, None, None])
     weighted = design.T * weights[..., None, :]
-    normal = weighted @ design + precision[..., None] * np.eye(len(orders))
-    solving = np.linalg.inv(normal) @ weighted
-    coefficients = np.einsum("pcts,sc->pct", solving, values)
+    normal, pulls = (
+        weighted @ design + precision[..., None] * np.eye(len(orders)),
+        weighted @ values.T[..., None],
+    )
+    coefficients = np.linalg.solve(normal, pulls)[..., 0]
     residuals = values.T - coefficients @ design.T
     misfit = (weights * residuals**2 - np.log(weights)).sum(-1) + np.linalg.slogdet(normal)[1]
     misfit += (precision * coefficients**2 - np.log(precision)).sum(-1)
-    best = misfit.argmin(0), np.arange(values.shape[1])
-    leverage = np.einsum("cts,st->cs", solving[best], design)
+    columns = np.arange(values.shape[1])
+    best = (*np.divmod(misfit.reshape(-1, len(columns)).argmin(0), len(_SCATTERS)), columns)
+    leverage = (np.linalg.inv(normal[best]) @ weighted[best[1:]] * design.T).sum(1)
     held_out = residuals[best] / (1 - leverage) if len(places) > 1 else np.zeros_like(values.T)
     return Trend(degree, coefficients[best].T, held_out.T)
 

@@ -48,7 +48,7 @@ _LUMPY = 0.08  # with this much mismatch, a large bulge would only be patching t
 # The change for a factor of e in wavelength, and the scatter between bands, in natural logarithms. Each has a
 # mean of 0, so that no sign of a colour gradient is assumed.
 _DRIFTS = {
-    model.BULGE_TINT: (1.1, 0.1),
+    model.BULGE_TINT: (0.75, 0.1),  # 0.4 magnitudes from i to g, as between real bulges and their disks
     model.NUCLEUS_TINT: (1.5, 0.3),
     model.DISK_STRETCH: (0.08, 0.01),
     model.BULGE_STRETCH: (0.08, 0.01),

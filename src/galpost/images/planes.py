@@ -31,7 +31,7 @@ _STRUCTURE = ("BITPIX", "NAXIS", "NAXIS1", "NAXIS2", "PCOUNT", "GCOUNT", "TFIELD
 _UNZIPPERS: dict[bytes, Callable[[str], Any]] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open}
 _LARGEST_ASINH = 40  # in asinh magnitudes, 1e16 times the noise
 _READ_WHOLE_BYTES = 1 << 18  # below this, reading a file is quicker than mapping it
-_RESIDENT_BYTES = 64 << 20  # of all mapped files: several strips of a patch, which the runner takes in turn
+_RESIDENT_BYTES = 48 << 20  # of all mapped files: a few strips of a patch, which the runner takes in turn
 _COUNTED_BYTES = 1 << 20  # the blocks in which that is counted
 _PAGED_BYTES = 1 << 16  # what Linux maps around a pixel that is read
 

@@ -179,19 +179,19 @@ def _rebinned(
     changes = {}
     for row in np.flatnonzero(large | (psf_widths > _WIDEST_PSF) | (binnings > 1)).tolist():
         radius = posteriors[row : row + 1].summary(RE_MAJOR.name, np.zeros(0))[0, 0] / scales[row]
-        binning, wide = binning_for(cutouts[row], radius, psf_widths[row] * binnings[row])
+        binning, window = binning_for(cutouts[row], radius, psf_widths[row] * binnings[row])
         if not 1 / _BINNING_SLACK < binning / binnings[row] < _BINNING_SLACK:
-            changes[row] = binning, binned(wide, binning)
+            changes[row] = binning, binned(cutouts[row].wider(window), binning)
     return changes
 
 
-def binning_for(cutout: Cutout, radius: float, psf_fwhm: float) -> tuple[int, Cutout]:
-    """Return the binning for a semi-major radius and a PSF, in pixels, and as wide a cutout as it needs."""
+def binning_for(cutout: Cutout, radius: float, psf_fwhm: float) -> tuple[int, int]:
+    """Return the binning for a semi-major radius and a PSF, in pixels, and the window that it needs."""
     for_galaxy = min(max(math.ceil(radius / _LARGEST_BINNED_RADIUS), 1), _MOST_BINNING)
     for_psf = math.ceil(psf_fwhm / _USUAL_PSF) if psf_fwhm > _WIDEST_PSF else 1
-    wide = cutout.wider(max(for_galaxy, for_psf) * WINDOW)
+    window = max(for_galaxy, for_psf) * WINDOW
     # A galaxy gains nothing from binning once the window holds the whole image.
-    return max(min(for_galaxy, math.ceil(max(wide.image.shape) / WINDOW)), for_psf), wide
+    return max(min(for_galaxy, math.ceil(max(cutout.wider_shape(window)) / WINDOW)), for_psf), window
 
 
 @lru_cache(maxsize=8)
