@@ -12,10 +12,10 @@ from galpost.core.quantities import BT, FLUX
 from galpost.network.model_file import BUNDLED
 from galpost.network.widening import Widening
 from galpost.simulation.scenes import draw_scenes
-from galpost.training.coverage import best_widening, coverage
+from galpost.training.coverage import best_widening, coverage, factors_for
 from galpost.training.examples import Examples, Pool, examples_from
 from galpost.training.models import load_model
-from galpost.training.optimisation import _optimisers
+from galpost.training.optimisation import _optimisers, _weights
 from galpost.training.recipe import Training, load_recipe
 
 TINY = """
@@ -192,21 +192,32 @@ def test_damaged_and_later_model_files_are_refused_in_one_line(tmp_path):
         assert "\n" not in str(caught.value)
 
 
-def test_widening_finds_how_far_each_range_of_brightness_is_off():
-    rng, count = np.random.default_rng(0), 6000
-    signal_to_noise, means = np.repeat([10.0, 1000.0], count // 2), rng.uniform(-0.2, 1.2, (count, 1, 2))
-    factors = np.tile(0.1 * np.eye(2), (count, 1, 1, 1))
+@pytest.mark.parametrize(("exact", "expected"), [(2000, 0.7), (0, 2)])
+def test_widening_finds_how_far_each_range_of_brightness_and_exact_psfs_are_off(exact, expected):
+    rng, sizes = np.random.default_rng(0), [3000, 3000, exact]
+    signal_to_noise, psf_error, off = np.repeat([[10, 1e3, 1e3], [0.01, 0.01, 0], [1, 2, 0.7]], sizes, 1)
+    count = len(off)
+    means, factors = rng.uniform(-0.2, 1.2, (count, 1, 2)), np.tile(0.1 * np.eye(2), (count, 1, 1, 1))
     posteriors = Mixtures((BT, FLUX), np.ones((count, 1)), means, factors, np.zeros(count))
-    targets = means[:, 0] + rng.normal(0, 0.1, (count, 2)) * np.where(signal_to_noise > 100, 2, 1)[:, None]
+    targets = means[:, 0] + rng.normal(0, 0.1, (count, 2)) * off[:, None]
     targets[:, 0] = targets[:, 0].clip(0, 1)
-    labels, conditions = torch.tensor(targets), torch.tensor(signal_to_noise)[:, None].expand(-1, 4)
-    widening = best_widening(
-        posteriors, Examples(labels, labels, labels, labels, labels, conditions, labels), Widening()
+    labels, conditions = (
+        torch.tensor(targets),
+        torch.tensor(np.transpose([*4 * [signal_to_noise], psf_error])),
     )
-    np.testing.assert_allclose(widening.at(np.array([5.0, 2000.0])), [[1, 1], [2, 2]], rtol=0.08)
-    np.testing.assert_allclose(
-        coverage(posteriors.widened(widening.at(signal_to_noise)), targets)[:, 0], 0.683, atol=0.02
-    )
+    examples = Examples(labels, labels, labels, labels, labels, conditions, labels)
+    widening = best_widening(posteriors, examples, Widening())
+    found = widening.at(np.array([5.0, 2000.0, 2000.0]), np.array([0.01, 0.03, 0]))
+    np.testing.assert_allclose(found, [[1, 1], [2, 2], [expected] * 2], rtol=0.08)
+    covered = coverage(posteriors.widened(factors_for(widening, examples)), targets)
+    np.testing.assert_allclose(covered[:, 0], 0.683, atol=0.02)
+
+
+def test_only_scenes_that_look_bright_are_discounted():
+    conditions = torch.tensor([np.nan, -3, 10, 150, 15_000])[:, None].expand(-1, 5)
+    examples = Examples(*7 * [conditions])
+    np.testing.assert_allclose(_weights(examples, Training(brightness_discount=0.5)), [1, 1, 1, 1, 0.1])
+    assert _weights(examples, Training()).tolist() == [1] * 5
 
 
 def test_muon_steps_along_the_gradients_orthogonal_factor():

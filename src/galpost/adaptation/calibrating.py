@@ -15,7 +15,7 @@ from ..files.atomic import check_destination
 from ..files.guard import guarded
 from ..inputs.targets import Source, open_targets
 from ..network.model_file import ModelName
-from ..training.coverage import best_widening, coverage, posteriors_for
+from ..training.coverage import best_widening, coverage, factors_for, posteriors_for
 from ..training.examples import Examples, examples_from
 from ..training.models import Model, load_model
 from .gains import FEWEST_TO_TRUST, Gains, figures
@@ -63,9 +63,9 @@ def calibrate(
     if not fresh:
         raise RequestError("The model was fine-tuned on all of these galaxies. Label others to calibrate on.")
     examples = examples_from(loaded, readable(targets.reader, fresh, loaded.recipe))
-    signal_to_noise = examples.condition("signal_to_noise").numpy()
     posteriors = posteriors_for(loaded, examples)
-    before = figures(posteriors.widened(loaded.widening.at(signal_to_noise)), examples)
+    widening = factors_for(loaded.widening, examples) * np.ones(len(loaded.axes))
+    before = figures(posteriors.widened(widening), examples)
 
     scan = scan_dropout(loaded, examples.take(slice(_SCANNED_GALAXIES)))
     style.save(_draw_scan(scan), figure, overwrite)
@@ -79,7 +79,6 @@ def calibrate(
         loaded.recipe, loaded.network.dropout = loaded.recipe.changed("network", dropout=dropout), dropout
         posteriors = posteriors_for(loaded, examples)
 
-    widening = loaded.widening.at(signal_to_noise) * np.ones(len(loaded.axes))
     if examples.size < FEWEST_TO_TRUST:
         notes.append(
             f"There are too few galaxies to trust these figures or to recalibrate: {examples.size}, where "
@@ -89,7 +88,7 @@ def calibrate(
         odd = np.arange(examples.size) % 2 == 1
         for half in (odd, ~odd):
             others = best_widening(posteriors[~half], examples.take(torch.from_numpy(~half)), loaded.widening)
-            widening[half] = others.at(signal_to_noise[half])
+            widening[half] = factors_for(others, examples)[half]
         loaded.widening = best_widening(posteriors, examples, loaded.widening)
     after = figures(posteriors.widened(widening), examples)
     loaded.history.append({"stage": "calibrate", "galaxies": examples.size, "before": before, "after": after})

@@ -19,10 +19,10 @@ from ..inputs.targets import Source, Targets, open_targets
 from ..network.model_file import ModelName
 from ..simulation.scenes import Scene
 from ..training.coverage import best_widening, calibrated_posteriors, posteriors_for
-from ..training.examples import CONDITIONS, Examples, SceneSource, collect, examples_from, stream
+from ..training.examples import Examples, SceneSource, collect, examples_from, stream
 from ..training.models import Model, load_model
 from ..training.optimisation import optimise
-from ..training.recipe import RecipeName
+from ..training.recipe import Limits, RecipeName
 from ..training.stages import TRAINING, SimulatedScenes, limits_of, running
 from .gains import FEWEST_TO_TRUST, Gains, figures
 from .labels import Labelled, Labels, match_labels
@@ -117,7 +117,7 @@ def finetune(
         tuned.widening = best_widening(posteriors, material.calibration, tuned.widening)
     if material.sample.size >= _MANY_LABELS:
         tuned.recipe = tuned.recipe.changed(
-            "limits", **dict.fromkeys(CONDITIONS) | limits_of(material.sample)
+            "limits", **dict.fromkeys(Limits.model_fields) | limits_of(material.sample)
         )
     after = figures(calibrated_posteriors(tuned, material.test), material.test)
     tuned.history.append(

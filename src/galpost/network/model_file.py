@@ -22,7 +22,7 @@ from .designs import AnyNetwork
 from .graph import Graph
 from .widening import Widening
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 LARGEST_FILE_BYTES = 2 << 30
 BUNDLED = Path(__file__).parents[1] / "models" / "default.safetensors"
 ModelName = str | PathLike[str] | None
@@ -41,7 +41,7 @@ class Design(Settings):
 
 
 class Header(Settings):
-    """All that a model's file holds but its weights. Only format 3 has a `graph` that can be run."""
+    """All that a model's file holds but its weights. From format 3, its `graph` can be run."""
 
     format_version: int
     recipe: dict[str, Any]
@@ -56,7 +56,8 @@ class Header(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if {len(row) for row in self.widening.factors} - {len(self.design.targets)}:
+        rows = (*self.widening.factors, *filter(None, [self.widening.exact_psf]))
+        if {len(row) for row in rows} - {len(self.design.targets)}:
             raise ValueError("its calibration is for other targets")
         return self
 

@@ -143,7 +143,8 @@ class Predictor:
         }
         zeropoints = np.array([cutout.zeropoint for cutout in cutouts], float)
         posteriors = to_physical(posteriors_from(self.axes, outputs), inputs, zeropoints)
-        posteriors = posteriors.widened(self._widening.at(readings["signal_to_noise"]))
+        psf_errors = np.array([cutout.psf_uncertainty for cutout in cutouts])
+        posteriors = posteriors.widened(self._widening.at(readings["signal_to_noise"], psf_errors))
         if NUCLEUS_SHARE in self.axes:
             wanted = readings[_NUCLEUS_PRIOR.name] = np.array(
                 [NUCLEUS_PRIORS[cutout.nucleus] for cutout in cutouts]

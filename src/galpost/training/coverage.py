@@ -25,9 +25,11 @@ def posteriors_for(model: Model, examples: Examples) -> Mixtures:
 
 
 def calibrated_posteriors(model: Model, examples: Examples) -> Mixtures:
-    return posteriors_for(model, examples).widened(
-        model.widening.at(examples.condition("signal_to_noise").numpy())
-    )
+    return posteriors_for(model, examples).widened(factors_for(model.widening, examples))
+
+
+def factors_for(widening: Widening, examples: Examples) -> np.ndarray:
+    return widening.at(*(examples.condition(name).numpy() for name in ("signal_to_noise", "psf_error")))
 
 
 def coverage(posteriors: Mixtures, targets: np.ndarray) -> np.ndarray:
@@ -49,18 +51,32 @@ def coverage(posteriors: Mixtures, targets: np.ndarray) -> np.ndarray:
 def best_widening(posteriors: Mixtures, examples: Examples, former: Widening) -> Widening:
     """Calibrate separately in as many ranges of signal-to-noise as the examples can support.
 
-    A target with few labels keeps its `former` widening.
+    Exact PSFs are calibrated apart if there are enough of both kinds: what a network leaves unexplained
+    in real images, it does not in those. A target with few labels keeps its `former` widening.
     """
     signal_to_noise, targets = examples.condition("signal_to_noise").numpy(), examples.targets.numpy()
-    count = min(max(examples.size // _GALAXIES_PER_KNOT, 1), _MOST_KNOTS)
-    groups = np.array_split(np.argsort(signal_to_noise), count)
-    knots = np.array([max(float(np.median(signal_to_noise[rows])), 1.0) for rows in groups])
-    found = np.array([_best_factors(posteriors[rows], targets[rows]) for rows in groups])
-    factors = np.where(np.isfinite(targets).sum(0) < _FEWEST_LABELS, former.at(knots), found)
+    errors, order = examples.condition("psf_error").numpy(), np.argsort(signal_to_noise)
+    exact = order[errors[order] == 0]
+    apart = [exact] if min(len(exact), len(order) - len(exact)) >= _GALAXIES_PER_KNOT else []
+    usual = order[errors[order] != 0] if apart else order
+    count = min(max(len(usual) // _GALAXIES_PER_KNOT, 1), _MOST_KNOTS)
+    groups = np.array_split(usual, count) + apart
+    knots, stated = np.array(
+        [np.median([signal_to_noise[rows], errors[rows]], 1) for rows in groups], float
+    ).T
+    knots, found = (
+        knots.clip(1),
+        np.array([_best_factors(posteriors[rows], targets[rows]) for rows in groups]),
+    )
+    factors = np.where(np.isfinite(targets).sum(0) < _FEWEST_LABELS, former.at(knots, stated), found)
     if {NUCLEUS_SHARE, FLUX} <= {*posteriors.axes}:
         # The nucleus's log flux is the sum of these two, in which their errors must go on cancelling.
         factors[:, posteriors.axis(NUCLEUS_SHARE.name)] = factors[:, posteriors.axis(FLUX.name)]
-    return Widening(signal_to_noise=knots.tolist(), factors=factors.tolist())
+    return Widening(
+        signal_to_noise=knots[:count].tolist(),
+        factors=factors[:count].tolist(),
+        exact_psf=factors[count:].ravel().tolist(),
+    )
 
 
 def _best_factors(posteriors: Mixtures, targets: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ from .models import Model
 SceneSource = Callable[[int], Iterable[Scene]]
 """Gives the scenes of a numbered chunk: always the same ones, so that a run can be repeated and resumed."""
 
-CONDITIONS = ("psf_fwhm_pixels", "signal_to_noise", "noise_correlation", "radius_pixels")
+CONDITIONS = ("psf_fwhm_pixels", "signal_to_noise", "noise_correlation", "radius_pixels", "psf_error")
 
 
 class Examples(NamedTuple):
@@ -71,7 +71,8 @@ def examples_from(model: Model, scenes: Iterable[Scene]) -> Examples:
             continue
         radius = scene.truth.get(RE_MAJOR.name, math.nan) / scene.cutout.pixel_scale
         known = {**inputs[-1].readings._asdict(), "radius_pixels": radius, **dict.fromkeys(SCORES, math.nan)}
-        known |= {"nucleus_prior": model.recipe.nucleus} | scene.truth
+        known |= {"nucleus_prior": model.recipe.nucleus, "psf_error": scene.cutout.psf_uncertainty}
+        known |= scene.truth
         names = (*(axis.name for axis in model.axes), *SCORES, *CONDITIONS, "nucleus_prior")
         if missing := [name for name in names if name not in known]:
             raise RequestError(

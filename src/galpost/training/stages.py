@@ -22,11 +22,11 @@ from ..network.prior import fit_prior
 from ..running.dispatch import Workers
 from ..simulation.scenes import GALAXIES_PER_SKY, Scene, draw_scenes
 from .coverage import best_widening, posteriors_for
-from .examples import CONDITIONS, Examples, collect, stream
+from .examples import Examples, collect, stream
 from .growth import can_grow, grow
 from .models import Model, load_model, resolve_device
 from .optimisation import Curve, Run, optimise
-from .recipe import Recipe, RecipeName, load_recipe
+from .recipe import Limits, Recipe, RecipeName, load_recipe
 
 TRAINING, HELD_OUT = 1, 2  # keys that keep the streams of scenes apart
 
@@ -139,8 +139,8 @@ def prior_of(model: Model, examples: Examples) -> list[float] | None:
 def limits_of(examples: Examples) -> dict[str, tuple[float, float]]:
     """Return the range of each condition that is known for some of the examples."""
     found = {}
-    for name, values in zip(CONDITIONS, examples.conditions.numpy().T, strict=True):
-        if np.isfinite(values).any():
+    for name in Limits.model_fields:
+        if np.isfinite(values := examples.condition(name).numpy()).any():
             low, high = np.nanquantile(values, [0.001, 0.999]).tolist()
             # Measurements scatter about the true conditions, which should not flag galaxies like these.
             found[name] = (
