@@ -27,6 +27,7 @@ class Training(Settings):
         repeats: How many scenes, with other noise and neighbours, are made of each galaxy.
         reuse: How many times, on average, each scene is trained on. Above about 4, noise is memorised.
         pool: The most scenes that are kept for reuse. Each takes 18 kB a band on the training device.
+            A network still remembers a scene that returns within a hundred steps.
         frozen: Layers to leave as they are, by name. Freezing the first ones makes each step far cheaper.
         bfloat16: Multiply in bfloat16 while training: faster where the processor has it, and far
             slower where it does not.
