@@ -24,6 +24,7 @@ from galpost.tables.writers import write_table
 SPACE = Instrument(
     space=True, drizzled=0.5, pixel_scale=0.05, psf_fwhm_arcsec=(0.05, 0.1), noise=(0.003, 0.01)
 )
+FIT_ONE_IN = 10
 LARGE = {"magnitude": (14, 17), "counts_slope": 0, "spiral": 1}
 BANDS = (Band(name="i"), Band(name="g", disk_colour=1.0, bulge_colour=1.4), Band(name="r", disk_colour=0.4))
 DISTORTION = {"CTYPE1": "RA---TAN-SIP", "CTYPE2": "DEC--TAN-SIP", "A_ORDER": 2, "B_ORDER": 2, "A_2_0": 1e-8}
@@ -54,7 +55,7 @@ def inputs(folder: Path, count: int) -> Iterator[tuple[str, Path, dict[str, Any]
     yield "Three bands", simulated(survey().model_copy(update={"band": BANDS})), {"bands": ["i", "g", "r"]}
     yield "Tile-compressed", rewritten(simulated(survey()), fits.CompImageHDU, {}), {}
     yield "With a distorted WCS", rewritten(simulated(survey()), fits.ImageHDU, DISTORTION), {}
-    yield "In one large image", make_survey(folder / "image", count, side=1800, galaxies=count), {}
+    yield "In one large image", make_survey(folder / "image", count, side=3600, galaxies=count), {}
 
 
 def cells(verb: str, table: Path, options: dict[str, Any]) -> list[str]:
@@ -62,6 +63,9 @@ def cells(verb: str, table: Path, options: dict[str, Any]) -> list[str]:
         return [""] * 3
     rows, one, output = read_table(table), table.with_name("one.csv"), table.with_name("found.parquet")
     write_table(rows.slice(0, 1), one, overwrite=True)
+    if verb == "fit":
+        rows, table = rows.slice(0, len(rows) // FIT_ONE_IN), table.with_name("few.csv")
+        write_table(rows, table)
     call = partial(
         getattr(galpost, verb), output=output, workers=1, overwrite=True, progress=False, **options
     )
@@ -75,7 +79,7 @@ def cells(verb: str, table: Path, options: dict[str, Any]) -> list[str]:
     return [f"{command[0]:.1f} s", *(f"{1e3 * (b - a) / (len(rows) - 1):.1f} ms" for a, b in (command, api))]
 
 
-def main(folder: Path, count: int = 400) -> None:
+def main(folder: Path, count: int = 1600) -> None:
     print(f"| Input | `predict`: start | Command | API | `fit`: start | Command | API |\n{'|---' * 7}|")
     for title, table, options in inputs(folder, count):
         both = (cell for verb in ("predict", "fit") for cell in cells(verb, table, options))

@@ -80,8 +80,8 @@ class Layer:
 def _overlaps(side: int, size: int, stride: int, padding: int) -> tuple[int, dict[range, list[Any]]]:
     """Count the outputs along an axis, and list each one's index and first input by its weights."""
     firsts, found = range(-padding, side + padding - size + 1, stride), defaultdict(list)
-    if stride < 1 or not firsts:
-        raise ValueError("a convolution's stride or size does not suit its map")
+    if stride < 1 or padding > side or not firsts:
+        raise ValueError("a convolution's stride, padding or size does not suit its map")
     for index, first in enumerate(firsts):
         found[range(max(-first, 0), max(min(side - first, size), 0))].append((index, max(first, 0)))
     return len(firsts), found

@@ -51,31 +51,27 @@ def coverage(posteriors: Mixtures, targets: np.ndarray) -> np.ndarray:
 def best_widening(posteriors: Mixtures, examples: Examples, former: Widening) -> Widening:
     """Calibrate separately in as many ranges of signal-to-noise as the examples can support.
 
-    Exact PSFs are calibrated apart if there are enough of both kinds: what a network leaves unexplained
-    in real images, it does not in those. A target with few labels keeps its `former` widening.
+    Exact PSFs, with which a network errs less, are calibrated apart if there are enough of both kinds.
+    A target with few labels keeps its `former` widening.
     """
     signal_to_noise, targets = examples.condition("signal_to_noise").numpy(), examples.targets.numpy()
-    errors, order = examples.condition("psf_error").numpy(), np.argsort(signal_to_noise)
-    exact = order[errors[order] == 0]
-    apart = [exact] if min(len(exact), len(order) - len(exact)) >= _GALAXIES_PER_KNOT else []
-    usual = order[errors[order] != 0] if apart else order
-    count = min(max(len(usual) // _GALAXIES_PER_KNOT, 1), _MOST_KNOTS)
-    groups = np.array_split(usual, count) + apart
-    knots, stated = np.array(
-        [np.median([signal_to_noise[rows], errors[rows]], 1) for rows in groups], float
-    ).T
-    knots, found = (
-        knots.clip(1),
-        np.array([_best_factors(posteriors[rows], targets[rows]) for rows in groups]),
-    )
-    factors = np.where(np.isfinite(targets).sum(0) < _FEWEST_LABELS, former.at(knots, stated), found)
-    if {NUCLEUS_SHARE, FLUX} <= {*posteriors.axes}:
-        # The nucleus's log flux is the sum of these two, in which their errors must go on cancelling.
-        factors[:, posteriors.axis(NUCLEUS_SHARE.name)] = factors[:, posteriors.axis(FLUX.name)]
+    exact, before = examples.condition("psf_error").numpy() == 0, factors_for(former, examples)
+    exact &= min(exact.sum(), (~exact).sum()) >= _GALAXIES_PER_KNOT
+
+    def factors_of(rows: np.ndarray) -> list[float]:
+        found = _best_factors(posteriors[rows], targets[rows])
+        factors = np.where(np.isfinite(targets).sum(0) < _FEWEST_LABELS, np.median(before[rows], 0), found)
+        if {NUCLEUS_SHARE, FLUX} <= {*posteriors.axes}:
+            # The nucleus's log flux is the sum of these two, in which their errors must go on cancelling.
+            factors[posteriors.axis(NUCLEUS_SHARE.name)] = factors[posteriors.axis(FLUX.name)]
+        return list(map(float, factors))
+
+    usual = np.flatnonzero(~exact)[np.argsort(signal_to_noise[~exact])]
+    groups = np.array_split(usual, min(max(len(usual) // _GALAXIES_PER_KNOT, 1), _MOST_KNOTS))
     return Widening(
-        signal_to_noise=knots[:count].tolist(),
-        factors=factors[:count].tolist(),
-        exact_psf=factors[count:].ravel().tolist(),
+        signal_to_noise=[max(float(np.median(signal_to_noise[rows])), 1.0) for rows in groups],
+        factors=list(map(factors_of, groups)),
+        exact_psf=factors_of(np.flatnonzero(exact)) if exact.any() else (),
     )
 
 
