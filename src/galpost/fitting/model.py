@@ -125,10 +125,11 @@ def _fold(amplitudes: np.ndarray, image: int, real: np.ndarray, spectrum: np.nda
 
 @kernel
 def _synthesise(canvas: Canvas, amplitudes: np.ndarray, count: int) -> np.ndarray:
-    """Return the flat images of the first `count` sets of amplitudes."""
+    """Return the flat images of the first `count` sets of amplitudes: summed along x, and then along y."""
     _, nodes, columns = canvas.column_basis.shape
     rows, terms = canvas.row_basis.shape
     images, basis = np.empty((count, rows, columns), np.float32), aligned(1 + terms, COLUMNS)
+    # Each image's sums along x are the next product's weights, after a row for its constant.
     across, both = aligned(count * (1 + terms), COLUMNS), aligned(rows, count * COLUMNS)
     basis[0], across[:: 1 + terms] = 0, 0
     lines, down, taps = in_whole_tiles(count * terms), in_whole_tiles(rows), np.arange(terms)

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -92,9 +93,7 @@ def build_views(
 
 
 @kernel
-def _standard(
-    value: float, is_masked: bool, sigma: float, units: np.ndarray
-) -> tuple[np.float32, np.float32]:
+def _standard(value: float, is_masked: bool, sigma: float, units: np.ndarray) -> tuple[Any, Any]:
     """Return a pixel's light and weight. The `units` are the sky, one over the noise, and a typical sigma."""
     trust, light = units[2] / sigma, (value - units[0]) * units[1]
     good = (trust > np.float32(_LEAST_WEIGHT)) & ~is_masked
