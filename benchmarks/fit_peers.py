@@ -14,23 +14,23 @@ from dataclasses import replace
 import numpy as np
 import peers
 from accuracy import row
-from simulations import SEED, survey
+from simulations import BANDS, SEED, survey
 
 import galpost
+from galpost.analysis.scoring.scores import err68
 from galpost.simulation.description import Band, Simulation
 from galpost.simulation.scenes import draw_scenes
 
 Measure = Callable[[galpost.Cutout], dict[str, float]]
-COLOURS = {"i": (0, 0), "g": (1.0, 1.4), "r": (0.35, 0.5)}  # of the disk and of the bulge
 
 
-def err68(name: str, found: list[float], truths: list[float]) -> str:
+def error_cell(name: str, found: list[float], truths: list[float]) -> str:
     errors = (
         np.log(np.divide(found, truths))
         if name in ("flux", "re_major_arcsec")
         else np.subtract(found, truths)
     )
-    return f"`{name}` {np.quantile(np.nan_to_num(abs(errors), nan=np.inf), 0.6827, method='higher'):.2g}"
+    return f"`{name}` {err68(errors):.2g}"
 
 
 def truths_of(truth: dict[str, float], bands: tuple[Band, ...]) -> dict[str, float]:
@@ -61,15 +61,12 @@ def compare(title: str, simulation: Simulation, count: int, peer: str, measure: 
         (peer, theirs, time.process_time() - middle),
     ):
         errors = (
-            err68(name, [one[name] for one in rows], [one[name] for one in truths]) for name in theirs[0]
+            error_cell(name, [one[name] for one in rows], [one[name] for one in truths]) for name in theirs[0]
         )
         row(f"{count} {title}", method, ", ".join(errors), f"{1e3 * seconds / count:,.0f} ms")
 
 
 def main(many: int = 200, few: int = 6) -> None:
-    bands = tuple(
-        Band(name=name, disk_colour=disk, bulge_colour=bulge) for name, (disk, bulge) in COLOURS.items()
-    )
     row("Galaxies", "Method", "err68", "CPU time")
     row(*["---"] * 4)
     compare("in a survey", survey(), many, "ngmix", peers.ngmix_bulge_disk)
@@ -77,7 +74,7 @@ def main(many: int = 200, few: int = 6) -> None:
         "with nuclei", survey().model_copy(update={"nucleus": 1.0}), few, "pysersic", peers.pysersic_nucleus
     )
     compare(
-        "in three bands", survey().model_copy(update={"band": bands}), few, "pysersic", peers.pysersic_bands
+        "in three bands", survey().model_copy(update={"band": BANDS}), few, "pysersic", peers.pysersic_bands
     )
 
 

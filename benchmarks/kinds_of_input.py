@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from astropy.io import fits
-from simulations import FIELD, SEED, survey
+from simulations import BANDS, FIELD, SEED, survey
 from survey_tools import cpu_seconds, make_survey, usage
 
 import galpost
-from galpost.simulation.description import Band, Instrument, Simulation
+from galpost.simulation.description import Instrument, Simulation
 from galpost.tables.reading import read_table
 from galpost.tables.writers import write_table
 
@@ -26,7 +26,6 @@ SPACE = Instrument(
 )
 FIT_ONE_IN = 10
 LARGE = {"magnitude": (14, 17), "counts_slope": 0, "spiral": 1}
-BANDS = (Band(name="i"), Band(name="g", disk_colour=1.0, bulge_colour=1.4), Band(name="r", disk_colour=0.4))
 DISTORTION = {"CTYPE1": "RA---TAN-SIP", "CTYPE2": "DEC--TAN-SIP", "A_ORDER": 2, "B_ORDER": 2, "A_2_0": 1e-8}
 DISTORTION |= {"CRVAL1": 150.0, "CRVAL2": 2.0, "CD1_1": -0.168 / 3600, "CD2_2": 0.168 / 3600}
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import galpost
-from galpost.simulation.description import Conditions, Instrument, Population, Simulation
+from galpost.simulation.description import Band, Conditions, Instrument, Population, Simulation
 from galpost.simulation.scenes import Scene, draw_scenes
 from galpost.training.recipe import load_recipe
 
@@ -18,6 +18,11 @@ FIELD = Conditions(
     shot_noise=1,
     uneven_sky=1,
     noise_map=1,
+)
+BANDS = (
+    Band(name="i", disk_colour=0, bulge_colour=0),
+    Band(name="g", disk_colour=1.0, bulge_colour=1.4),
+    Band(name="r", disk_colour=0.35, bulge_colour=0.5),
 )
 SMOOTH = DEFAULT.population[0].model_copy(
     update={"magnitude": (18, 23), "counts_slope": 0.2, "spiral": 0, "disturbed": 0, "merging": 0}
