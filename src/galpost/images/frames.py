@@ -69,7 +69,7 @@ class Frame:
 
     @cached_property
     def saturation(self) -> float | None:
-        """The header's pixel value for saturation."""
+        """The least pixel value that the header calls saturated."""
         plane = self.image.plane
         found = [
             (header, key)
@@ -78,7 +78,7 @@ class Frame:
             if key in header
         ]
         level = number(*found[0]) if found else None
-        return level if level and level > 0 else None
+        return _SATURATION_MARGIN * level if level and level > 0 else None
 
     def zeropoint(self, pixel_scale: float) -> Zeropoint:
         """Return what the header says of the zero point."""
@@ -95,7 +95,7 @@ class Frame:
             here = target and (target[0] - columns.start, target[1] - rows.start)
             bad = self.mask.bad(rows, columns, image, here) if self.mask else None
             if self.saturation:
-                saturated = np.asarray(image) >= _SATURATION_MARGIN * self.saturation
+                saturated = np.asarray(image) >= self.saturation
                 if saturated.mean() < 0.5:  # or else the card is in other units than the pixels
                     bad = saturated if bad is None else bad | saturated
             sigma = None if self.noise is None else _sigma(self.noise[0], self.noise[1].read(rows, columns))

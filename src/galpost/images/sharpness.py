@@ -24,25 +24,23 @@ _HOT_PIXELS = 2  # the brightest may be a cosmic ray's, which says nothing about
 _BROAD_PSF_PIXELS = 36  # above half its peak: more than surveys' PSFs have, unless oversampled
 
 
-def mask_plateau(image: np.ndarray, mask: np.ndarray, x: float, y: float) -> None:
-    """Mask, in place, the pixels at which a target's light was clipped, and any others as bright."""
+def plateau(image: np.ndarray, mask: np.ndarray, x: float, y: float) -> np.ndarray | None:
+    """Return the pixels at which a target's light was clipped, if it was, and any others as bright."""
     near = image[window_slices(image.shape, x, y, _NEAR)].flatten()
     near.sort()
     if len(near) < _FEWEST_FLAT_PIXELS:
-        return
+        return None
     top, floor = near.item(-1), min(near.item(0), image.item(0), image.item(-1))
     is_level = near.item(-_FEWEST_EQUAL_PIXELS) == top
     if not is_level and near.item(-_FEWEST_FLAT_PIXELS) < top - _RIPPLE * (top - floor):
-        return
+        return None
     sky, noise = _sky_and_noise(image, mask)
     around, ripple = image[window_slices(image.shape, x, y, 6 * _NEAR)], _RIPPLE * (top - sky)
     if not (top - sky > _BRIGHT * noise > 0 and around.max() <= top + ripple):
-        return
+        return None
     flat, core = np.count_nonzero(around >= top - ripple), np.count_nonzero(around > (top + sky) / 2)
     is_flat = flat >= max(_FEWEST_FLAT_PIXELS, _FLAT_SHARE * core) and ripple > 2 * noise
-    if is_flat or is_level:
-        mask |= image >= top - ripple * is_flat
-        image[mask] = 0
+    return image >= top - ripple * is_flat if is_flat or is_level else None
 
 
 def check_psf_width(

@@ -9,6 +9,7 @@ from ..images.layouts import NOISE_ROLES, Layer, Layout, band_of
 from ..images.masks import mask_of
 from ..images.planes import open_planes
 from ..images.psf_models import PsfModel, model_in_tables, model_of
+from ..images.strips import Strips
 from .settings import Settings
 
 PLANES = {"image": "file_name"} | {role: f"{role}_file" for role in ("variance", "sigma", "invvar", "mask")}
@@ -38,6 +39,7 @@ class OpenFiles:
         self._layout = lru_cache(4 * bands)(self._open_layout)
         self.frame = lru_cache(2 * bands)(self._open_frame)
         self.psf = lru_cache(256)(self._open_psf)
+        self.strips = Strips(bands)
 
     def _open_layout(self, name: str) -> Layout:
         path = located(name, self._folders)

@@ -14,7 +14,7 @@ from ..core.options import InputOptions, OptionNeededError
 from ..images.frames import Frame
 from ..images.layouts import filter_of
 from ..images.psfs import ReadPsf, psf_of_width
-from ..images.sharpness import check_psf_width, mask_plateau
+from ..images.sharpness import check_psf_width, plateau
 from ..images.wcs import MAX_STRETCH, Matrix, matrix_scale, scale_if_unrotated
 from ..images.zeropoints import Zeropoint
 from ..tables.identifiers import STEM
@@ -93,7 +93,7 @@ class FileReader:
         zeropoint = frame.zeropoint(scale) if given is None else Zeropoint(given, "given")
         psf, from_stars, *_ = self.psf_choice(band, x, y, scale)
         rows, columns = window_slices(frame.shape, x, y, window)
-        image, mask, sigma = frame.section(rows, columns, (x, y))
+        image, mask, sigma = self._files.strips.window(frame, rows, columns, (x, y))
         if mask.all():
             raise RowError(
                 f"Every pixel around the target in {frame.image.name} is masked, not finite, "
@@ -101,7 +101,8 @@ class FileReader:
                 "no_data",
             )
         here = x - columns.start, y - rows.start
-        mask_plateau(image, mask, *here)
+        if (clipped := plateau(image, mask, *here)) is not None:
+            image, mask = np.where(clipped, 0, image), mask | clipped
         psf_error = settings.get("psf_error", psf and psf.error)
         if psf is not None and not from_stars:
             check_psf_width(image, mask, *here, psf.pixels, psf_error)
