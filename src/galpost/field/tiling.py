@@ -77,9 +77,9 @@ class Tile(NamedTuple):
 
 
 def tiles(frame: Frame, area: Area, rough: bool = False) -> Iterator[Tile]:
-    """Yield the parts of an area that hold any data. `rough` ones do for bright stars, and have no margin."""
-    margin = 0 if rough else _MARGIN
-    for own in area.divided(TILE):
+    """Yield the parts of an area that hold any data. `rough` ones do for bright stars, with no margin."""
+    margin, side = (0, TILE // 2) if rough else (_MARGIN, TILE)
+    for own in area.divided(side):
         rows, columns = (slice(max(low - margin, 0), high + margin) for low, high in (own[1::2], own[::2]))
         image, mask, _ = frame.section(rows, columns)
         mask = mask | (image == 0)  # padding, which would pass for a sky without noise

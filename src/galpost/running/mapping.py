@@ -15,6 +15,7 @@ from .checkpoint import Checkpoint
 from .dispatch import BoundJob, Workers, process
 from .plan import Plan, cut, make_plan
 from .progress import progress_bar
+from .workers import return_freed_memory
 
 FileStates = Callable[[pa.RecordBatch], np.ndarray]
 
@@ -45,7 +46,7 @@ class Mapper:
             if stored:
                 task = _WithStates(task, self.states)
                 self._discard_outdated(stored, grouped, plan)
-            pa.default_memory_pool().release_unused()  # what planning took, before the workers start
+            return_freed_memory()  # what planning took, before the workers start
             wanted = {index: size for index, size in enumerate(plan.sizes) if index not in parts}
             if remaining := sum(wanted.values()):
                 partitions = (

@@ -1,5 +1,6 @@
 """Worker processes on this machine, and what any process that does the work must set up."""
 
+import ctypes
 import os
 import pickle
 import queue
@@ -111,6 +112,13 @@ def keep_freed_memory() -> None:
     glibc keeps up to twice the largest block that it has seen freed, if that is under 32 MB (see mallopt(3)).
     """
     bytes(31 << 20)
+
+
+def return_freed_memory() -> None:
+    """Hand back to the system what Arrow and glibc keep for reuse."""
+    pa.default_memory_pool().release_unused()
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+        library.malloc_trim(0)
 
 
 def use_gpu(choose: Callable[[int], int]) -> None:
