@@ -35,7 +35,7 @@ class Training(Settings):
             constant. Muon learns more from each step, but its steps only pay with large batches.
         brightness_discount: Above a signal-to-noise of 150, a scene's weight falls as this power of it.
             At 0.3, the few bright scenes no longer drown what the faint ones teach.
-        validation: The number of galaxies for the validation curve, and again for the calibration.
+        validation: The number of galaxies for the validation curve. The calibration takes twice as many.
         checks: How many times the run is validated and saved.
     """
 

@@ -110,7 +110,7 @@ def train_on_simulations(model: Model, run: Run, earlier: Model | None = None) -
     """Train a model and, if that finishes, calibrate it and set its limits."""
     recipe, count = model.recipe, model.recipe.training.validation
     held_out = collect(stream(model, SimulatedScenes(recipe, HELD_OUT), 0, run.workers), 2 * count)
-    validation, calibration = held_out.take(slice(count)), held_out.take(slice(count, None))
+    validation = held_out.take(slice(count))
     model.network.standardise(validation.features.to(model.device), validation.targets.to(model.device))
     if earlier:
         model.history = [
@@ -124,7 +124,8 @@ def train_on_simulations(model: Model, run: Run, earlier: Model | None = None) -
     curve = optimise(model, SimulatedScenes(recipe, TRAINING), validation, run)
     if curve[-1]["step"] == recipe.training.steps:
         model.round_weights()
-        model.widening = best_widening(posteriors_for(model, calibration), calibration, model.widening)
+        # Validation has chosen nothing, so it serves here too. Scenes share skies, and so many are needed.
+        model.widening = best_widening(posteriors_for(model, held_out), held_out, model.widening)
         stated = recipe.limits.model_dump(exclude_none=True)
         model.recipe = recipe.changed("limits", **limits_of(held_out) | stated)
         model.prior = prior_of(model, held_out)
