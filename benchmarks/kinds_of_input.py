@@ -63,7 +63,7 @@ def cells(verb: str, table: Path, options: dict[str, Any]) -> list[str]:
     rows, one, output = read_table(table), table.with_name("one.csv"), table.with_name("found.parquet")
     write_table(rows.slice(0, 1), one, overwrite=True)
     if verb == "fit":
-        rows, table = rows.slice(0, len(rows) // FIT_ONE_IN), table.with_name("few.csv")
+        rows, table = rows.slice(0, max(len(rows) // FIT_ONE_IN, 2)), table.with_name("few.csv")
         write_table(rows, table)
     call = partial(
         getattr(galpost, verb), output=output, workers=1, overwrite=True, progress=False, **options

@@ -30,12 +30,14 @@ _OPTIONS = {
 class Kernel(CPUDispatcher):
     """A compiled function. Other kernels call a twin of it, which is compiled only as a part of them."""
 
+    makes_arrays = True
+
     def __init__(self, function: Any, *_: Any) -> None:
         super().__init__(function, {}, dict(_OPTIONS), _Compiler)
 
     @cached_property
     def _twin(self) -> CPUDispatcher:
-        return _Twin(self.py_func, {}, _OPTIONS | {"no_cpython_wrapper": True})
+        return _Twin(self.py_func, {}, _OPTIONS | {"no_cpython_wrapper": True, "_nrt": self.makes_arrays})
 
     @property
     def _numba_type_(self) -> Any:
@@ -86,15 +88,20 @@ class _Library(JITCodeLibrary):
         """A part has no address of its own, at which Numba could store its environment."""
         return self._codegen if self._is_whole else SimpleNamespace(set_env=lambda *_: None)
 
+    def _optimize_functions(self, module: Any) -> None:
+        """Leave that to the whole kernel's turn."""
+        module.data_layout = self._codegen._data_layout
+
     def _optimize_final_module(self) -> None:
         if self._is_whole:
+            # Kernels that shared their parts would round differently by which of them was loaded first.
+            # A private part is also inlined more readily.
+            for function in self._final_module.functions:
+                if function.linkage.name == "linkonce_odr":
+                    function.linkage = "internal"
             super()._optimize_final_module()
 
     def _finalize_final_module(self) -> None:
         if self._is_whole:
-            # Kernels that shared their parts would round differently by which of them was loaded first.
-            for function in self._final_module.functions:
-                if function.linkage.name == "linkonce_odr":
-                    function.linkage = "internal"
             super()._finalize_final_module()
         self._finalized = True

@@ -17,7 +17,7 @@ class Gaussians(NamedTuple):
         shares = self.weights / self.weights.sum()
         mean = shares @ self.means
         offsets = self.means - mean
-        covariance = np.tensordot(shares, self.covariances, 1) + (offsets.T * shares) @ offsets
+        covariance = self.covariances.T @ shares + (offsets.T * shares) @ offsets
         return Gaussians(self.weights.sum(keepdims=True), mean[None], covariance[None])
 
     def select(self, which: np.ndarray) -> "Gaussians":

@@ -39,6 +39,13 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def reading_kernel(function: Function) -> Function:
+    """A `kernel` that makes no array. Counting references to its arguments could take most of its time."""
+    compiled: Any = kernel(function)
+    compiled.makes_arrays = False
+    return cast(Function, compiled)
+
+
 class _MachineCode(NullCache):
     """The files of one kernel."""
 

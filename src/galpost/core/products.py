@@ -37,6 +37,30 @@ def in_whole_tiles(count: int) -> np.ndarray:
 
 
 @kernel
+def as_panels(rows: np.ndarray) -> np.ndarray:
+    """Return the `panels` whose columns of weights are these rows, with no constants."""
+    count, length = -(-len(rows) // COLUMNS), rows.shape[1]
+    panels = aligned(count * (1 + length), COLUMNS).reshape(count, -1, COLUMNS)
+    flat = panels.reshape(-1)
+    for index in range(len(flat)):
+        flat[index] = 0
+    for panel in range(count):
+        some = rows[panel * COLUMNS : (panel + 1) * COLUMNS]
+        for tap in range(length):
+            for column in range(len(some)):
+                panels[panel, 1 + tap, column] = some[column, tap]
+    return panels
+
+
+@kernel
+def product(rows: np.ndarray, panels: np.ndarray) -> np.ndarray:
+    """Return the product of a matrix and some panels, whose spare columns it has too."""
+    result, places = aligned(len(rows), len(panels) * COLUMNS), in_whole_tiles(len(rows))
+    multiply(rows.reshape(-1), places * rows.shape[1], places, np.arange(rows.shape[1]), panels, result)
+    return result
+
+
+@kernel
 def multiply(
     values: np.ndarray,
     starts: np.ndarray,

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core import psf_widths
 from ..core.cutout import window_slices
+from ..core.exponential import exponential
 from ..core.flags import POOR_FIT_FACTOR, Evidence
 from ..core.jit import kernel
 from ..core.quantities import AXIS_RATIO, BT, FLUX, NONE_BELOW, NUCLEUS_SHARE, RE, RE_MAJOR, SERSIC_N
@@ -130,11 +131,13 @@ def _disagreement(
     whole, shared, outside, sampled = np.empty(count), np.empty(count), np.empty(2 * _PAIRS * count), 0
     for ring in range(count):
         radius, total, common, pairs = first * math.exp(ring * _RING_STEP), 0.0, 0.0, 0
+        cos, sin = radius * _TURNS[ring].real, radius * _TURNS[ring].imag
         for spoke in range(_PAIRS):
-            place = radius * _SPOKES[spoke] * _TURNS[ring]
+            along, aside = _SPOKES[spoke].real, _SPOKES[spoke].imag
+            right, up = along * cos - aside * sin, along * sin + aside * cos
             both, lower = 0.0, np.inf
             for side in range(-1, 2, 2):
-                value = value_at(image, mask, x + side * place.real, y + side * place.imag)
+                value = value_at(image, mask, x + side * right, y + side * up)
                 both, lower = both + value, min(lower, value)
                 if radius > _SKY[0] * seen and not math.isnan(value):
                     outside[sampled], sampled = value, sampled + 1
@@ -154,7 +157,7 @@ def _disagreement(
         sigma = max(aperture * seen, narrowest)
         expected = most = least = variance = area = 0.0
         for index in range(len(photons)):
-            expected += photons[index, 1] * math.exp(-photons[index, 0] / (2 * sigma**2))
+            expected += photons[index, 1] * exponential(-photons[index, 0] / (2 * sigma**2))
         for ring in range(count):
             radius = first * math.exp(ring * _RING_STEP)
             if radius > 3 * sigma or (math.isnan(whole[ring]) and radius > 2 * sigma):

@@ -158,8 +158,8 @@ def standardised(
     # In a small stamp the coarse scatters measure the galaxy more than the sky.
     usable = [value for value in coarse[: (binned.size >= 100) + (binned.size >= 600)] if value > 0]
     inflation = max(math.sqrt(sum(v**2 for v in usable) / len(usable)), 0.9 * fine) if usable else 1.1 * fine
-    stated = max(np.nan_to_num(fine), 1 / _DYNAMIC_RANGE) if sigma is None else 1.0
-    inflation = _HIDDEN_SOURCES * max(np.nan_to_num(inflation), 1 / _DYNAMIC_RANGE if sigma is None else 1.0)
+    stated = np.fmax(fine, 1 / _DYNAMIC_RANGE) if sigma is None else 1.0
+    inflation = _HIDDEN_SOURCES * np.fmax(inflation, 1 / _DYNAMIC_RANGE if sigma is None else 1.0)
     offset = _mode(binned[~binned_bad], 1.5 * inflation) / _BIN
     data = np.where(bad, 0, (data - np.float32(offset)) / np.float32(inflation))
     return data, noise, SkyUnits(level + offset * typical, inflation * typical, inflation / stated)
@@ -170,5 +170,5 @@ def _mode(values: np.ndarray, width: float) -> float:
     centre = 0.0
     for _ in range(5):
         near = values[np.abs(values - centre) < width]
-        centre = float(near.mean()) if len(near) else centre
+        centre = float(near.sum()) / len(near) if len(near) else centre
     return centre

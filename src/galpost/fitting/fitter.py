@@ -72,7 +72,7 @@ class Fitter:
 
     @property
     def batch_size(self) -> int:
-        return 1 if self.method.mcmc else 16
+        return 1 if self.method.mcmc else 48
 
     @property
     def provenance(self) -> Mapping[str, Any]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.jit import kernel
+from ..core.products import as_panels, product
 from ..render import sersic
 from .canvas import Canvas
 from .linear import inner
@@ -71,7 +72,8 @@ def _add_band(
         image = rows[index]
         for cell in range(len(data)):
             image[cell] *= weights[cell]
-    products, absorbed = np.dot(rows, rows.T), np.dot(rows, templates.T)
+    panels = as_panels(rows)
+    products, absorbed = product(rows, panels), product(templates, panels)[:, : size + 1].T.copy()
     for row in range(size):
         downhill[places[row]] += products[row, size] - inner(absorbed[row], absorbed[size])
         for column in range(size):

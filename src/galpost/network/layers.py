@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.exponential import exponential
 from ..core.jit import kernel
 from ..core.products import COLUMNS, aligned, in_whole_tiles, multiply
-
-_NODES = (1 + np.cos(np.linspace(0, np.pi, 32))) / 2
-_POWER_OF_TWO = tuple(np.polyfit(_NODES, 2**_NODES, 5).round(9).astype("f4"))  # right to 1e-7 between 0 and 1
 
 
 class _Sums(NamedTuple):
@@ -104,13 +102,5 @@ def silu(values: np.ndarray) -> np.ndarray:
 
 @kernel
 def _silu(values: np.ndarray, result: np.ndarray) -> None:
-    """Loops that call `math.exp` are not vectorised, so it is put together from its exponent's bits."""
     for index in range(len(values)):
-        value = values[index]
-        power = min(max(value * np.float32(-1 / math.log(2)), np.float32(-100)), np.float32(100))
-        whole = np.floor(power)
-        fraction = np.float32(0)
-        for term in _POWER_OF_TWO:
-            fraction = fraction * (power - whole) + term
-        scale = np.int32((np.int32(whole) + 127) << 23).view(np.float32)
-        result[index] = value / (np.float32(1) + fraction * scale)
+        result[index] = values[index] / (np.float32(1) + exponential(-values[index]))

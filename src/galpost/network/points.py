@@ -19,7 +19,7 @@ POINT_FEATURES = 3 + PSF_SCALES + _INNER_SCALES * len(EVEN_TERMS)
 
 def point_source(psf: np.ndarray, oversampling: float, x: float, y: float) -> np.ndarray:
     """Return the finest view of a unit point source. The view's centre is at the PSF's sample ``(x, y)``."""
-    return _resampled(_resampled(psf, oversampling, y).T.copy(), oversampling, x).T
+    return _resampled(_resampled(psf, oversampling, y).T.copy(), oversampling, x).T.copy()
 
 
 @kernel
@@ -69,9 +69,9 @@ def write_point_features(
         turn: As for `write_features`.
     """
     weighted = point * view[WEIGHT]
-    amplitude = float(np.vdot(weighted, view[LIGHT]) / (np.vdot(weighted, point) + 1e-6))
+    amplitude = float(np.vdot(weighted, view[LIGHT])) / (float(np.vdot(weighted, point)) + 1e-6)
     residual = (view[LIGHT] - amplitude * point) * (view[WEIGHT] > 0)
-    inner = image_moments(np.ascontiguousarray(residual), *offset, SCALES[:_INNER_SCALES])
+    inner = image_moments(residual, *offset, SCALES[:_INNER_SCALES])
     _write(features, amplitude, inner, galaxy, psf, flux, turn)
 
 

@@ -232,13 +232,13 @@ def _kernel(pixels: bytes, shape: tuple[int, int], oversampling: float) -> _Kern
 @kernel
 def _turn_views(views: np.ndarray, factor: float, turn: tuple[bool, int, int], turned: np.ndarray) -> None:
     swap, sign_x, sign_y = turn
-    for row in range(pyramid.SIDE):
-        for column in range(pyramid.SIDE):
-            v = row if sign_y > 0 else pyramid.SIDE - 1 - row
-            u = column if sign_x > 0 else pyramid.SIDE - 1 - column
-            if swap:
-                u, v = v, u
-            for depth in range(len(views)):
+    for depth in range(len(views)):
+        for row in range(pyramid.SIDE):
+            for column in range(pyramid.SIDE):
+                v = row if sign_y > 0 else pyramid.SIDE - 1 - row
+                u = column if sign_x > 0 else pyramid.SIDE - 1 - column
+                if swap:
+                    u, v = v, u
                 light = factor * views[depth, 0, v, u]
                 turned[depth, 0, row, column] = min(max(light, -LARGEST_VIEW_VALUE), LARGEST_VIEW_VALUE)
                 turned[depth, 1, row, column] = views[depth, 1, v, u]

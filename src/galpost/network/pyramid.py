@@ -1,12 +1,12 @@
 """From a cutout's pixels to nested, flux-conserving views that are centred on the galaxy."""
 
 import math
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ..core.jit import kernel
+from ..field.noise import median
 
 SIDE, LEVELS = 32, 4
 LIGHT, WEIGHT, SYMMETRIC = range(3)
@@ -15,6 +15,10 @@ _KNOWN = 2  # while they are built, the third plane counts the pixels that have 
 WINDOW = SIDE << (LEVELS - 1)
 _COARSEST = WINDOW // SIDE
 _LEAST_WEIGHT = 1e-4  # a pixel this much noisier than the sky counts as masked
+
+Pixels = tuple[np.ndarray, np.ndarray, np.ndarray]
+Units = tuple[Any, Any, Any]
+"""The sky, one over the noise, and a typical sigma."""
 
 
 @kernel
@@ -52,6 +56,7 @@ def find_centre(
     return x, y
 
 
+@kernel
 def build_views(
     image: np.ndarray,
     mask: np.ndarray,
@@ -81,71 +86,72 @@ def build_views(
         typical noise over their own and 0 where there are no data; and the light without what has no
         counterpart on the opposite side, which is mostly neighbours.
     """
-    half_x, half_y = (
-        min(math.ceil(max(middle, side - middle) / _COARSEST) * _COARSEST, WINDOW // 2)
-        for middle, side in ((x, image.shape[1]), (y, image.shape[0]))
-    )
-    views, units = np.zeros((LEVELS, 3, SIDE, SIDE), np.float32), np.array([sky, 1 / noise, level], "f4")
-    cells = np.zeros((half_y, 3, half_x), np.float32)
-    _halve_pixels(image, mask, sigma, units, y - half_y, x - half_x, views[0], cells)
+    half_x, half_y = _half_side(x, image.shape[1]), _half_side(y, image.shape[0])
+    views, cells = np.zeros((LEVELS, 3, SIDE, SIDE), np.float32), np.zeros((half_y, 3, half_x), np.float32)
+    units = np.float32(sky), np.float32(1 / noise), np.float32(level)
+    _halve_pixels((image, mask, sigma), units, y - half_y, x - half_x, views[0], cells)
     _finish(views, _outer_level(_gather(cells, views)))
     return views
 
 
 @kernel
-def _standard(value: float, is_masked: bool, sigma: float, units: np.ndarray) -> tuple[Any, Any]:
-    """Return a pixel's light and weight. The `units` are the sky, one over the noise, and a typical sigma."""
-    trust, light = units[2] / sigma, (value - units[0]) * units[1]
+def _half_side(middle: int, side: int) -> int:
+    return min(math.ceil(max(middle, side - middle) / _COARSEST) * _COARSEST, WINDOW // 2)
+
+
+@kernel
+def _standard(value: float, is_masked: bool, sigma: float, units: Units) -> tuple[Any, Any]:
+    """Return a pixel's light and weight."""
+    sky, per_noise, level = units
+    trust, light = level / sigma, (value - sky) * per_noise
     good = (trust > np.float32(_LEAST_WEIGHT)) & ~is_masked
     return light if good else np.float32(0), min(trust, np.float32(2)) if good else np.float32(0)
 
 
 @kernel
 def _halve_pixels(
-    image: np.ndarray,
-    mask: np.ndarray,
-    sigma: np.ndarray,
-    units: np.ndarray,
-    bottom: int,
-    left: int,
-    finest: np.ndarray,
-    cells: np.ndarray,
+    pixels: Pixels, units: Units, bottom: int, left: int, finest: np.ndarray, cells: np.ndarray
 ) -> None:
     """Sum the pixels from a corner, which may be off the image, into `cells` of four, and keep the middle.
 
     A missing pixel gets the mean of its neighbours on the image, or else the value opposite the centre.
     Rows are taken one by one, since the whole window would not stay in the processor's cache.
     """
-    height, width = 2 * len(cells), 2 * cells.shape[2]
+    (image, mask, sigma), height, width = pixels, 2 * len(cells), 2 * cells.shape[2]
     low, high = max(bottom, 0), min(bottom + height, image.shape[0])
     first, last = max(left, 0), min(left + width, image.shape[1])
-    line, start = np.empty((3, width), np.float32), max(-left, 0)  # indices that cannot be negative vectorise
-    for y in range(bottom, bottom + height):
-        for kind in range(3):
-            for column in range(width):
-                line[kind, column] = 0
-        row, usable = max(y, 0), 0
-        for step in range(last - first if low <= y < high else 0):
-            x, column = first + step, start + step
-            light, weight = _standard(image[row, x], mask[row, x], sigma[row, x], units)
-            line[LIGHT, column], line[WEIGHT, column] = light, weight
-            line[_KNOWN, column] = np.float32(weight > 0)
-            usable += weight > 0
+    # Within these margins, neither a pixel nor its opposite is on the image.
+    below, beside = min(low - bottom, bottom + height - high), min(first - left, left + width - last)
+    line, start = np.zeros((3, width), np.float32), np.uint64(first - left)
+    for y in range(bottom + below, bottom + height - below):
+        row, usable = max(y, 0), np.int32(0)
+        for step in range(np.uint64(max(last - first, 0) if low <= y < high else 0)):  # unsigned vectorises
+            source, place = np.uint64(first) + step, start + step
+            light, weight = _standard(image[row, source], mask[row, source], sigma[row, source], units)
+            line[LIGHT, place], line[WEIGHT, place] = light, weight
+            line[_KNOWN, place] = np.float32(weight > 0)
+            usable = np.int32(usable + (weight > 0))
         whole = usable if usable == last - first else 0  # pixels in which no gap need be sought
-        for gap in range(width - whole):
-            column = gap if gap < start else gap + whole
-            if line[_KNOWN, column]:
+        for gap in range(beside, width - beside - whole):
+            column = gap if gap < first - left else gap + whole
+            x = left + column
+            is_inside = low <= y < high and first <= x < last
+            if is_inside and line[_KNOWN, column]:
                 continue
-            x, total, count = left + column, 0.0, 0
-            for reach in range(int(low <= y < high and first <= x < last), -1, -1):
+            total, count = 0.0, 0
+            for reach in range(int(is_inside), -1, -1):
                 down, across = (y, x) if reach else (2 * bottom + height - 1 - y, 2 * left + width - 1 - x)
                 for j in range(max(down - reach, low), min(down + reach + 1, high)):
                     for i in range(max(across - reach, first), min(across + reach + 1, last)):
                         light, weight = _standard(image[j, i], mask[j, i], sigma[j, i], units)
                         total, count = total + light, count + (weight > 0)
                 if count:
-                    line[LIGHT, column], line[_KNOWN, column] = total / count, 1
                     break
+            line[LIGHT, column], line[WEIGHT, column], line[_KNOWN, column] = (
+                total / max(count, 1),
+                0,
+                count > 0,
+            )
         _add_line(line, y - bottom, height, finest, cells)
 
 
@@ -153,11 +159,13 @@ def _halve_pixels(
 def _add_line(line: np.ndarray, row: int, height: int, view: np.ndarray, coarser: np.ndarray) -> None:
     """Copy the middle of a row of cells to their view, and add each pair of them to the coarser cells."""
     place, left, half = row - (height - SIDE) // 2, (line.shape[1] - SIDE) // 2, max(row // 2, 0)
+    start, into = np.uint64(max(left, 0)), np.uint64(max(-left, 0))
     for kind in range(3):
-        for column in range(max(-left, 0), min(line.shape[1] - left, SIDE) if 0 <= place < SIDE else 0):
-            view[kind, place, column] = line[kind, left + column]
-        for column in range(coarser.shape[2]):
-            coarser[half, kind, column] += line[kind, 2 * column] + line[kind, 2 * column + 1]
+        for step in range(np.uint64(min(line.shape[1], SIDE) if 0 <= place < SIDE else 0)):
+            view[kind, place, into + step] = line[kind, start + step]
+        for column in range(np.uint64(coarser.shape[2])):
+            pair = column + column
+            coarser[half, kind, column] += line[kind, pair] + line[kind, pair + np.uint64(1)]
 
 
 @kernel
@@ -173,19 +181,21 @@ def _gather(cells: np.ndarray, views: np.ndarray) -> np.ndarray:
     return cells
 
 
+@kernel
 def _outer_level(cells: np.ndarray) -> float:
     """Return the median light per pixel of the cells that lie furthest from the centre."""
-    light, weight, known = cells.swapaxes(0, 1)
-    squares = _squared_radii(*light.shape) * (weight > 0)
-    outer = squares > 0.36 * squares.max()
-    levels = light[outer] / known[outer]
-    levels.sort()
-    return (levels.item((len(levels) - 1) // 2) + levels.item(len(levels) // 2)) / 2 if len(levels) else 0.0
-
-
-@cache
-def _squared_radii(height: int, width: int) -> np.ndarray:
-    return np.add.outer(*((np.arange(side) - side / 2 + 0.5) ** 2 for side in (height, width)))
+    height, _, width = cells.shape
+    squares, levels, furthest, count = np.empty((height, width)), np.empty(height * width), 0.0, 0
+    for row in range(height):
+        for column in range(width):
+            square = (row - (height - 1) / 2) ** 2 + (column - (width - 1) / 2) ** 2
+            squares[row, column] = square if cells[row, WEIGHT, column] > 0 else 0.0
+            furthest = max(furthest, squares[row, column])
+    for row in range(height):
+        for column in range(width):
+            levels[count] = cells[row, LIGHT, column] / cells[row, _KNOWN, column]
+            count += squares[row, column] > 0.36 * furthest
+    return median(levels[:count]) if count else 0.0
 
 
 @kernel
@@ -197,7 +207,7 @@ def _finish(views: np.ndarray, sky: float) -> None:
         for row in range(last + 1):
             for column in range(last + 1):
                 views[depth, LIGHT, row, column] -= sky * views[depth, _KNOWN, row, column]
-                views[depth, WEIGHT, row, column] *= np.float32(1 / cell**2)
+                views[depth, WEIGHT, row, column] *= np.float32(1 / (cell * cell))
         for row in range(last + 1):
             for column in range(last + 1):
                 opposite = views[depth, LIGHT, last - row, last - column]

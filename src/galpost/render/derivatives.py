@@ -38,8 +38,11 @@ def profile_spectra(
         np.float32(major * math.sin(shape[3])),
         np.float32(ratio),
     )
-    along, across = cos * kx + sin * ky, squeeze * (cos * ky - sin * kx)
-    squares = along * along + across * across
+    turned = np.empty((3, len(kx)), np.float32)
+    along, across, squares = turned[0], turned[1], turned[2]
+    for node in range(len(kx)):  # Numba's arithmetic on arrays and scalars is not vectorised
+        u, v = cos * kx[node] + sin * ky[node], squeeze * (cos * ky[node] - sin * kx[node])
+        along[node], across[node], squares[node] = u, v, u * u + v * v
     spectra = np.empty((5 if derivatives else 1, len(kx)), np.float32)
     _look_up(spectra[0], sersic.curve_for(tables.transform, n), squares)
     if derivatives:
