@@ -12,7 +12,7 @@ from ..core.errors import RowError
 from ..tables.reorder import inverse, reordered
 from ..tables.rows import Rows
 from .checkpoint import Checkpoint
-from .dispatch import BoundJob, Workers, process
+from .dispatch import LONG_RUN_ROWS, BoundJob, Workers, process
 from .plan import Plan, cut, make_plan
 from .progress import progress_bar
 from .workers import return_freed_memory
@@ -46,7 +46,8 @@ class Mapper:
             if stored:
                 task = _WithStates(task, self.states)
                 self._discard_outdated(stored, grouped, plan)
-            return_freed_memory()  # what planning took, before the workers start
+            if len(inputs) >= LONG_RUN_ROWS:
+                return_freed_memory()  # what planning took, before the workers start
             wanted = {index: size for index, size in enumerate(plan.sizes) if index not in parts}
             if remaining := sum(wanted.values()):
                 partitions = (
