@@ -163,7 +163,7 @@ def test_the_crop_conserves_light(cell):
 
 def test_the_bundled_model_is_small_and_made_by_its_recipe():
     assert BUNDLED.stat().st_size < 12e6
-    model, recipe = load_model(), load_recipe("default-faint")
+    model, recipe = load_model(), load_recipe("default-faint-polish")
     assert model.recipe == recipe
     assert model.history[-1]["curve"][-1]["step"] == recipe.training.steps
 
