@@ -1,12 +1,13 @@
 """From a cutout's pixels to nested, flux-conserving views that are centred on the galaxy."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ..core.jit import kernel
-from ..field.noise import median
+from ..field.noise import typical_value
 
 SIDE, LEVELS = 32, 4
 LIGHT, WEIGHT, SYMMETRIC = range(3)
@@ -56,7 +57,6 @@ def find_centre(
     return x, y
 
 
-@kernel
 def build_views(
     image: np.ndarray,
     mask: np.ndarray,
@@ -94,7 +94,6 @@ def build_views(
     return views
 
 
-@kernel
 def _half_side(middle: int, side: int) -> int:
     return min(math.ceil(max(middle, side - middle) / _COARSEST) * _COARSEST, WINDOW // 2)
 
@@ -181,21 +180,17 @@ def _gather(cells: np.ndarray, views: np.ndarray) -> np.ndarray:
     return cells
 
 
-@kernel
 def _outer_level(cells: np.ndarray) -> float:
     """Return the median light per pixel of the cells that lie furthest from the centre."""
-    height, _, width = cells.shape
-    squares, levels, furthest, count = np.empty((height, width)), np.empty(height * width), 0.0, 0
-    for row in range(height):
-        for column in range(width):
-            square = (row - (height - 1) / 2) ** 2 + (column - (width - 1) / 2) ** 2
-            squares[row, column] = square if cells[row, WEIGHT, column] > 0 else 0.0
-            furthest = max(furthest, squares[row, column])
-    for row in range(height):
-        for column in range(width):
-            levels[count] = cells[row, LIGHT, column] / cells[row, _KNOWN, column]
-            count += squares[row, column] > 0.36 * furthest
-    return median(levels[:count]) if count else 0.0
+    light, weight, known = cells.swapaxes(0, 1)
+    squares = _squared_radii(*light.shape) * (weight > 0)
+    level = typical_value(light / np.maximum(known, 1), squares <= 0.36 * squares.max(), light.size)
+    return 0.0 if math.isnan(level) else level
+
+
+@cache
+def _squared_radii(height: int, width: int) -> np.ndarray:
+    return np.add.outer(*((np.arange(side) - side / 2 + 0.5) ** 2 for side in (height, width)))
 
 
 @kernel
