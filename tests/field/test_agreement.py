@@ -1,5 +1,6 @@
 """The check of a reported galaxy against its pixels."""
 
+import galsim
 import numpy as np
 import pytest
 from fit_scenes import DISK, PSF, SCALE, light, observed
@@ -9,6 +10,7 @@ from galpost.core.flags import Evidence
 from galpost.core.mixtures import Mixtures
 from galpost.core.quantities import AXIS_RATIO, FLUX, NUCLEUS_SHARE, RE_MAJOR, SERSIC_N
 from galpost.field.agreement import disagreements, poor_fits
+from galpost.render.sersic import radii_holding
 
 AXES = (FLUX, RE_MAJOR, AXIS_RATIO, SERSIC_N, NUCLEUS_SHARE)
 GALAXY = DISK | {"flux": 1e5, "side": 161}
@@ -54,3 +56,11 @@ def test_arms_and_neighbours_and_noise_are_no_fault():
     neighbour = observed(GALAXY | {"x": 13.0, "radius": 2.0, "flux": 3e5})
     assert not poor_fits(evidence(light(**round_disk) * arms + neighbour, **round_disk))
     assert not poor_fits(evidence(observed(GALAXY | {"flux": 200}), **GALAXY | {"flux": 400}))
+
+
+def test_the_rings_hold_equal_shares_of_galsims_profiles():
+    indices = np.array([0.3, 1.0, 2.3, 6.2])
+    for index, radii in zip(indices, radii_holding(indices, 8), strict=True):
+        profile = galsim.Sersic(index, half_light_radius=1)
+        shares = [profile.calculateIntegratedFlux(radius) for radius in radii]
+        np.testing.assert_allclose(shares, (np.arange(8) + 0.5) / 8, atol=1e-3)

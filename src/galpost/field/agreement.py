@@ -6,6 +6,7 @@ allowed anything between all of its light and what opposite points share.
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -30,6 +31,11 @@ _RING_STEP, _PAIRS, _FEWEST = 0.2, 20, 8
 _PHOTONS, _PSF_PHOTONS = 24, 8
 _GOLDEN = math.pi * (3 - math.sqrt(5))
 _TURNS = np.exp(1j * _GOLDEN * np.arange(_PHOTONS * _PSF_PHOTONS))
+_ALONG, _ASIDE = (
+    _TURNS[np.arange((_PHOTONS + 1) * _PSF_PHOTONS) * step % len(_TURNS)].reshape(-1, _PSF_PHOTONS)
+    for step in (1, 7)
+)
+_PSF_SHARES = (np.arange(_PSF_PHOTONS) + 0.5) / _PSF_PHOTONS
 _SPOKES = np.exp(1j * math.pi * np.arange(_PAIRS) / _PAIRS)
 
 
@@ -50,18 +56,17 @@ def disagreements(found: Evidence) -> np.ndarray:
     galaxies = np.column_stack(
         [typical[FLUX.name], radii, indices, ratios, typical.get(NUCLEUS_SHARE.name, 0 * factors)]
     )
-    growth = sersic.tables().growth
-    for row in np.flatnonzero(np.isfinite(galaxies).all(1)):
-        (cutout, x, y), galaxy = found.places[row], galaxies[row]
-        galaxy[1] /= cutout.pixel_scale
-        psf = cutout.psfs[0] if cutout.psfs else psf_widths.moffat(4.0)
+    galaxies[:, 1] /= [cutout.pixel_scale for cutout in found.cutouts]
+    known = np.flatnonzero(np.isfinite(galaxies).all(1))
+    blurs = [_psf_radii((found.cutouts[row].psfs or [psf_widths.moffat(4.0)])[0]) for row in known]
+    sampled, sizes = _photons(galaxies[known], np.reshape(blurs, (-1, _PSF_PHOTONS)))
+    for row, photons, seen in zip(known.tolist(), sampled, sizes.tolist(), strict=True):
+        cutout, x, y = found.places[row]
         narrowest = _NARROWEST if cutout.psfs else _NARROWEST_WITHOUT_PSF
-        photons, seen = _photons(growth, galaxy, np.array(psf, np.float32))
         seen = min(max(seen, narrowest / _APERTURES[1]), sum(cutout.image.shape))
         # Copies, since Numba compiles again for arrays that are strided or read-only.
         rows, columns = window_slices(cutout.image.shape, x, y, int(2 * _SKY[1] * seen) + 4)
         planes = cutout.image[0, rows, columns].copy(), cutout.mask[0, rows, columns].copy()
-        photons[:, 1] *= galaxy[0] / max(1 - galaxy[4], 1e-6)
         factors[row] = _disagreement(*planes, x - columns.start, y - rows.start, photons, seen, narrowest)
     return factors
 
@@ -76,44 +81,29 @@ def _typical_values(found: Evidence) -> dict[str, np.ndarray]:
     return {axis.name: axis.from_latent(middle) for axis, middle in zip(axes, middles, strict=True)}
 
 
-@kernel
-def _photons(growth: np.ndarray, galaxy: np.ndarray, psf: np.ndarray) -> tuple[np.ndarray, float]:
-    """Sample a galaxy as it is seen. Return rows of squared radius and share of the light, and its size."""
-    radius, ratio, nucleus = galaxy[1], galaxy[3], galaxy[4]
-    curve, blurs = sersic.curve_for(growth, galaxy[2]), _psf_radii(psf)
-    photons, typical = np.empty(((_PHOTONS + 1) * _PSF_PHOTONS, 2)), 0.0
-    for ring in range(_PHOTONS + 1):
-        is_nucleus = ring == _PHOTONS
-        reach = 0.0 if is_nucleus else radius * math.sqrt(sersic.argument_at(curve, (ring + 0.5) / _PHOTONS))
-        for blur in range(_PSF_PHOTONS):
-            index = ring * _PSF_PHOTONS + blur
-            along, aside = _TURNS[index % len(_TURNS)], _TURNS[index * 7 % len(_TURNS)]
-            x, y = (
-                reach * along.real + blurs[blur] * aside.real,
-                reach * ratio * along.imag + blurs[blur] * aside.imag,
-            )
-            photons[index, 0] = x * x + y * y
-            photons[index, 1] = (nucleus if is_nucleus else (1 - nucleus) / _PHOTONS) / _PSF_PHOTONS
-            typical += photons[index, 1] * math.log(x * x + y * y + 0.1) / 2
-    return photons, math.exp(typical)
+def _photons(galaxies: np.ndarray, blurs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sample galaxies as they are seen. Return each one's squared radii and their light, and its size."""
+    flux, radius, index, ratio, nucleus = galaxies.T[..., None, None]
+    # The last ring is the nucleus.
+    reaches = radius * np.pad(sersic.radii_holding(index[:, 0, 0], _PHOTONS), ((0, 0), (0, 1)))[..., None]
+    shares = np.where(np.arange(_PHOTONS + 1)[:, None] < _PHOTONS, (1 - nucleus) / _PHOTONS, nucleus)
+    x = reaches * _ALONG.real + blurs[:, None] * _ASIDE.real
+    y = reaches * ratio * _ALONG.imag + blurs[:, None] * _ASIDE.imag
+    squares, shares = np.broadcast_arrays(x * x + y * y, shares / _PSF_PHOTONS)
+    photons = np.stack([squares, shares * flux / np.maximum(1 - nucleus, 1e-6)], -1)
+    return photons.reshape(-1, _ALONG.size, 2), np.exp((shares * np.log(squares + 0.1)).sum((1, 2)) / 2)
 
 
-@kernel
 def _psf_radii(psf: np.ndarray) -> np.ndarray:
     """Return the middle radii of rings that hold equal shares of a PSF's light."""
-    height, width = psf.shape
-    light, radii, total = np.zeros(2 * (height + width)), np.empty(_PSF_PHOTONS), 0.0
-    for row in range(height):
-        for column in range(width):
-            light[
-                int(2 * math.sqrt((row - (height - 1) / 2) ** 2 + (column - (width - 1) / 2) ** 2) + 0.5)
-            ] += psf[row, column]
-    step = 0
-    for ring in range(_PSF_PHOTONS):
-        while step < len(light) - 1 and total + light[step] < (ring + 0.5) / _PSF_PHOTONS:
-            total, step = total + light[step], step + 1
-        radii[ring] = step / 2
-    return radii
+    inside = np.bincount(_half_pixels(*psf.shape), psf.ravel()).cumsum()
+    return np.asarray((inside[:, None] >= _PSF_SHARES).argmax(0) / 2)
+
+
+@lru_cache(maxsize=16)
+def _half_pixels(height: int, width: int) -> np.ndarray:
+    distances = np.hypot.outer(*(np.arange(side) - (side - 1) / 2 for side in (height, width)))
+    return np.asarray(2 * distances.ravel() + 0.5, int)
 
 
 @kernel

@@ -12,6 +12,7 @@ INDEX_RANGE = (0.3, 8.0)
 _INDEX_STEP = 0.06
 _FIRST_LOG_INDEX = math.log(INDEX_RANGE[0]) - _INDEX_STEP
 _INDEX_COUNT = math.ceil(math.log(INDEX_RANGE[1] / INDEX_RANGE[0]) / _INDEX_STEP) + 4
+_INDICES = np.exp(_FIRST_LOG_INDEX + _INDEX_STEP * np.arange(_INDEX_COUNT))[:, None]
 
 # A curve is tabulated at the float32 numbers whose low bits are zero, 32 to an octave. The bits of an
 # argument then give its node and the fraction to the next one, with no logarithm.
@@ -45,8 +46,7 @@ def tables() -> SersicTables:
     """Compute the tables, the transform by a fast Hankel transform."""
     from scipy import fft, special
 
-    index = np.exp(_FIRST_LOG_INDEX + _INDEX_STEP * np.arange(_INDEX_COUNT))[:, None]
-    steepness = special.gammaincinv(2 * index, 0.5)
+    index, steepness = _INDICES, special.gammaincinv(2 * _INDICES, 0.5)
     log_radius, step = np.linspace(-26, 26, 8192, retstep=True)
     log_peak = 2 * index * np.log(steepness) - np.log(index) - special.gammaln(2 * index)
     ring_light = np.exp(log_peak + log_radius - steepness * np.exp(log_radius / index))
@@ -56,6 +56,21 @@ def tables() -> SersicTables:
     growth = special.gammainc(2 * index, steepness * np.exp(log_nodes / index))
     slope = np.gradient(transform, log_nodes, axis=1)
     return SersicTables(*(curves.astype(np.float32) for curves in (transform, slope, growth)))
+
+
+def radii_holding(indices: np.ndarray, count: int) -> np.ndarray:
+    """Return, for each index, the middle radii of `count` rings of equal light, to 0.5%."""
+    position = (np.log(indices) - _FIRST_LOG_INDEX) / _INDEX_STEP
+    row, table = position.astype(int), _log_ring_radii(count)
+    return np.asarray(np.exp(table[row] + (position - row)[:, None] * (table[row + 1] - table[row])))
+
+
+@cache
+def _log_ring_radii(count: int) -> np.ndarray:
+    from scipy.special import gammaincinv
+
+    shares = (np.arange(count) + 0.5) / count
+    return np.asarray(_INDICES * np.log(gammaincinv(2 * _INDICES, shares) / gammaincinv(2 * _INDICES, 0.5)))
 
 
 @kernel
