@@ -57,10 +57,10 @@ def disagreements(found: Evidence) -> np.ndarray:
         [typical[FLUX.name], radii, indices, ratios, typical.get(NUCLEUS_SHARE.name, 0 * factors)]
     )
     galaxies[:, 1] /= [cutout.pixel_scale for cutout in found.cutouts]
-    known = np.flatnonzero(np.isfinite(galaxies).all(1))
+    known = np.flatnonzero(np.isfinite(galaxies).all(1)).tolist()
     blurs = [_psf_radii((found.cutouts[row].psfs or [psf_widths.moffat(4.0)])[0]) for row in known]
     sampled, sizes = _photons(galaxies[known], np.reshape(blurs, (-1, _PSF_PHOTONS)))
-    for row, photons, seen in zip(known.tolist(), sampled, sizes.tolist(), strict=True):
+    for row, photons, seen in zip(known, sampled, sizes.tolist(), strict=True):
         cutout, x, y = found.places[row]
         narrowest = _NARROWEST if cutout.psfs else _NARROWEST_WITHOUT_PSF
         seen = min(max(seen, narrowest / _APERTURES[1]), sum(cutout.image.shape))
