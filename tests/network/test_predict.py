@@ -195,5 +195,11 @@ def test_a_large_late_type_spiral_gets_a_small_bulge(real_data):
     assert result["bt_lo95"][0] < 0.05 < result["bt_hi68"][0] < 0.3  # fits give 0.02 to 0.06
 
 
-def test_real_stars_are_point_like_even_without_a_psf(real_data):
-    assert set(galpost.predict(real_data / "hsc-stars")["flags"]) == {"no_psf,point_like"}
+def test_real_stars_are_point_like_and_may_be_so_without_a_psf(real_data):
+    given = galpost.predict(real_data / "hsc-stars", psf_fwhm_arcsec=0.64)
+    assert all("point_like" in flags for flags in given["flags"])
+    # With no PSF, a small galaxy in better seeing is about as likely.
+    bare = galpost.predict(real_data / "hsc-stars")
+    assert set(bare["flags"]) <= {"no_psf", "no_psf,point_like"}
+    assert np.median(bare["p_point_like"]) > 0.5
+    assert bare["re_arcsec_lo68"].max() < 0.02
