@@ -17,7 +17,6 @@ WINDOW = SIDE << (LEVELS - 1)
 _COARSEST = WINDOW // SIDE
 _LEAST_WEIGHT = 1e-4  # a pixel this much noisier than the sky counts as masked
 
-Pixels = tuple[np.ndarray, np.ndarray, np.ndarray]
 Units = tuple[Any, Any, Any]
 """The sky, one over the noise, and a typical sigma."""
 
@@ -89,7 +88,7 @@ def build_views(
     half_x, half_y = _half_side(x, image.shape[1]), _half_side(y, image.shape[0])
     views, cells = np.zeros((LEVELS, 3, SIDE, SIDE), np.float32), np.zeros((half_y, 3, half_x), np.float32)
     units = np.float32(sky), np.float32(1 / noise), np.float32(level)
-    _halve_pixels((image, mask, sigma), units, y - half_y, x - half_x, views[0], cells)
+    _halve_pixels(image, mask, sigma, units, y - half_y, x - half_x, views[0], cells)
     _finish(views, _outer_level(_gather(cells, views)))
     return views
 
@@ -109,14 +108,21 @@ def _standard(value: float, is_masked: bool, sigma: float, units: Units) -> tupl
 
 @kernel
 def _halve_pixels(
-    pixels: Pixels, units: Units, bottom: int, left: int, finest: np.ndarray, cells: np.ndarray
+    image: np.ndarray,
+    mask: np.ndarray,
+    sigma: np.ndarray,
+    units: Units,
+    bottom: int,
+    left: int,
+    finest: np.ndarray,
+    cells: np.ndarray,
 ) -> None:
     """Sum the pixels from a corner, which may be off the image, into `cells` of four, and keep the middle.
 
     A missing pixel gets the mean of its neighbours on the image, or else the value opposite the centre.
     Rows are taken one by one, since the whole window would not stay in the processor's cache.
     """
-    (image, mask, sigma), height, width = pixels, 2 * len(cells), 2 * cells.shape[2]
+    height, width = 2 * len(cells), 2 * cells.shape[2]
     low, high = max(bottom, 0), min(bottom + height, image.shape[0])
     first, last = max(left, 0), min(left + width, image.shape[1])
     # Within these margins, neither a pixel nor its opposite is on the image.
@@ -146,11 +152,8 @@ def _halve_pixels(
                         total, count = total + light, count + (weight > 0)
                 if count:
                     break
-            line[LIGHT, column], line[WEIGHT, column], line[_KNOWN, column] = (
-                total / max(count, 1),
-                0,
-                count > 0,
-            )
+            line[LIGHT, column] = total / max(count, 1)
+            line[WEIGHT, column], line[_KNOWN, column] = 0, count > 0
         _add_line(line, y - bottom, height, finest, cells)
 
 
